@@ -1,0 +1,39 @@
+"""Read benchmark results and profiles, and say what they mean.
+
+Names are imported on first use, so that `perfutils --help` loads no pandas.
+"""
+
+from importlib import import_module
+from typing import Any
+
+from perfutils.errors import InputError
+
+__version__ = "0.1.0"
+__all__ = [
+    "InputError",
+    "assess_stability",
+    "find_change_points",
+    "open_store",
+    "read_profile",
+    "read_results",
+    "read_runs",
+]
+
+_HOMES = {
+    "assess_stability": "stats.stability",
+    "find_change_points": "stats.changepoints",
+    "open_store": "stores",
+    "read_profile": "profiles",
+    "read_results": "sources",
+    "read_runs": "sources",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'perfutils' has no attribute {name!r}")
+    return getattr(import_module(f"perfutils.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

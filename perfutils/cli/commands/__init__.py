@@ -1,0 +1,1 @@
+"""The commands that are not notebooks: one module each, found by its name."""

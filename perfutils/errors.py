@@ -1,0 +1,62 @@
+"""The errors that perfutils raises, and the exit status and message that each failure becomes."""
+
+import difflib
+import errno
+import importlib
+import os
+from collections.abc import Iterable
+from types import ModuleType
+
+GATE_FAILED, BAD_INPUT, FAILED, INTERRUPTED = 1, 2, 3, 130
+
+_BAD_PATH = {errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ENAMETOOLONG, errno.ELOOP}
+_NOT_ALLOWED = {errno.EACCES, errno.EPERM, errno.EROFS}
+
+
+class InputError(ValueError):
+    """A file, flag or value cannot be used. The message names the place, the cause and the next step."""
+
+
+class ServiceError(RuntimeError):
+    """Something that perfutils relies on is missing, down or refusing. The input may be fine."""
+
+
+def explain(error: BaseException) -> tuple[int, str]:
+    """The exit status for `error`, and a short message in place of its traceback."""
+    if isinstance(error, InputError):
+        return BAD_INPUT, str(error)
+    if isinstance(error, ServiceError):
+        return FAILED, str(error)
+    if isinstance(error, KeyboardInterrupt):
+        return INTERRUPTED, "interrupted."
+    if isinstance(error, MemoryError):
+        return FAILED, "out of memory. Narrow the input with the filter flags, or use a larger machine."
+    if isinstance(error, OSError) and error.errno:
+        path = error.filename2 or error.filename
+        cause = (f"{path}: " if path else "") + os.strerror(error.errno).lower()
+        if error.errno in _BAD_PATH:
+            return BAD_INPUT, f"{cause}. Check the path."
+        if error.errno in _NOT_ALLOWED:
+            return BAD_INPUT, f"{cause}. Check its permissions, or name another place."
+        if error.errno in (errno.ENOSPC, errno.EFBIG, getattr(errno, "EDQUOT", None)):
+            return FAILED, f"{cause}. Free some space, or write somewhere else."
+        return FAILED, f"{cause}."
+    first_line = next(iter(str(error).strip().splitlines()), "")[:300]
+    return FAILED, f"{type(error).__name__}: {first_line} (--debug shows the traceback)"
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import a module that comes with an optional extra, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ServiceError(
+            f"this needs {module}, which cannot be imported ({error}). "
+            f'In a clone of perfutils, run: pip install ".[{extra}]"'
+        ) from error
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The sentence " Did you mean X?" for the choice nearest to `word`, or "" when none is near."""
+    nearest = difflib.get_close_matches(word, list(choices), n=1)
+    return f" Did you mean {nearest[0]}?" if nearest else ""
