@@ -1,0 +1,17 @@
+"""Small real recordings, the notebooks' default input. README.md here says how each was made."""
+
+from pathlib import Path
+
+from perfutils.errors import InputError
+
+PREFIX = "sample:"
+
+
+def find(source: str) -> Path:
+    """The file or folder that `sample:NAME` stands for."""
+    entries = Path(__file__).parent.iterdir()
+    known = {path.name.split(".")[0]: path for path in entries if path.name[0].islower()}
+    name = source.removeprefix(PREFIX)
+    if name not in known:
+        raise InputError(f"{source}: there is no such sample. The samples are: {', '.join(sorted(known))}.")
+    return known[name]
