@@ -1,0 +1,65 @@
+"""What the commands that record results take from their flags and from the CI job around them."""
+
+import os
+import re
+from typing import TYPE_CHECKING, Any
+
+from perfutils.notes import note
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+DEFAULT_STORE = "perf-history"
+
+_LABEL_FLAGS = ("model", "backend", "device", "os", "pool", "commit", "commit_time", "branch")
+
+# Each service's commit, then its branch. A pull request's own branch comes before the branch that it targets.
+_CI_SERVICES = {
+    "GITHUB_SHA": ("GITHUB_HEAD_REF", "GITHUB_REF_NAME", "GITHUB_REF"),
+    "CI_COMMIT_SHA": ("CI_MERGE_REQUEST_SOURCE_BRANCH_NAME", "CI_COMMIT_REF_NAME", "CI_COMMIT_BRANCH"),
+    "BUILD_SOURCEVERSION": ("SYSTEM_PULLREQUEST_SOURCEBRANCH", "BUILD_SOURCEBRANCH", "BUILD_SOURCEBRANCHNAME"),
+    "BUILDKITE_COMMIT": ("BUILDKITE_BRANCH",),
+    "CIRCLE_SHA1": ("CIRCLE_BRANCH",),
+    "BITBUCKET_COMMIT": ("BITBUCKET_BRANCH",),
+    "TRAVIS_COMMIT": ("TRAVIS_PULL_REQUEST_BRANCH", "TRAVIS_BRANCH"),
+    "GIT_COMMIT": ("CHANGE_BRANCH", "BRANCH_NAME", "GIT_BRANCH"),
+}
+
+
+def store_location(flag: str | None) -> str:
+    """The `--store` flag, else `PERFUTILS_STORE`, else `./perf-history`."""
+    return flag if flag is not None else os.environ.get("PERFUTILS_STORE") or DEFAULT_STORE
+
+
+def flag_labels(flags: object) -> dict[str, Any]:
+    """The labels that the user gave, which override a file's own, as keyword arguments for `read_results`.
+
+    `flags` may have any of model, backend, device, os, pool, commit, commit_time, branch, and tag (a dict).
+    """
+    labels = {name: value for name in _LABEL_FLAGS if (value := getattr(flags, name, None)) is not None}
+    if tags := getattr(flags, "tag", None):
+        labels["tags"] = dict(tags)
+    return labels
+
+
+def ci_labels() -> dict[str, str]:
+    """The `commit` and `branch` that the CI job is building, each only if the environment says."""
+    known = {name: text for name, value in os.environ.items() if (text := value.strip())}
+    for commit, branches in sorted(_CI_SERVICES.items(), key=lambda service: service[0] not in known):
+        labels = {"commit": known[commit]} if known.get(commit, "HEAD") != "HEAD" else {}  # Buildkite may say HEAD.
+        if branch := next((name for name in branches if name in known), None):
+            prefix = "(refs/remotes/)?origin/" if branch == "GIT_BRANCH" else "refs/(heads|tags)/"
+            labels["branch"] = re.sub(f"^{prefix}", "", known[branch])
+        if labels:
+            return labels
+    return {}
+
+
+def fill_from_ci(results: "pd.DataFrame") -> "pd.DataFrame":
+    """Give the CI job's commit and branch to the rows that have none, from a flag or from their file."""
+    for column, value in ci_labels().items():
+        unknown = results[column] == ""
+        if unknown.any():
+            note(f"The {column} {value} comes from the CI job's environment.")
+            results = results.assign(**{column: results[column].mask(unknown, value)})
+    return results
