@@ -1,0 +1,66 @@
+"""One reader per format, chosen by a file's content. `base` says how to add one."""
+
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+
+from perfutils.errors import InputError
+from perfutils.formats.base import Claim, File, Options, Reading
+from perfutils.notes import warn
+
+# Module and title, in the order in which they are tried. Plain tables accept the most, so they come last.
+FORMATS = {
+    "executorch": "ExecuTorch dataset",
+    "tables": "plain table",
+}
+FOLDER_FORMATS = {"ep_perf": "EP perf result folder"}
+
+
+def read_file(file: File) -> tuple[str, Reading]:
+    """The title of the format that `file` is in, and what its reader makes of it."""
+    for name, title in FORMATS.items():
+        if not _has(name, "read"):
+            continue
+        try:
+            reading = import_module(f"{__name__}.{name}").read(file)
+        except InputError:
+            raise
+        except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
+            # A field of the wrong type, or a missing one: checking each in each reader would bury the readers.
+            raise InputError(
+                f"{file}: cannot be read as {title} ({type(error).__name__}: {str(error)[:100]}). "
+                "Check that the file is as its tool wrote it."
+            ) from error
+        if reading is not None:
+            if isinstance(reading, list):
+                _check_runs(file, title, reading)
+            return title, reading
+    if file.json.damage:
+        raise InputError(f"{file}, {file.json.damage[0]}. Check that the program that writes it ran to its end.")
+    raise InputError(f"{file}: is in no format that perfutils reads. docs/formats.md lists them.")
+
+
+def read_folder(folder: Path, files: list[Path], options: Options) -> tuple[str, Claim] | None:
+    """The title of the format that `folder` is in and what it holds, or None for an ordinary folder."""
+    for name, title in FOLDER_FORMATS.items():
+        if _has(name, "read_folder") and (
+            claim := import_module(f"{__name__}.{name}").read_folder(folder, files, options)
+        ):
+            return title, claim
+    return None
+
+
+def _check_runs(file: File, title: str, runs: list) -> None:
+    damage = file.json.damage if "json" in vars(file) and file.json else ()
+    if not any(run.rows for run in runs):
+        cause = f" ({damage[0]})" if damage else ""
+        raise InputError(
+            f"{file}: this {title} output holds no measurement{cause}. Check that the tool ran and timed something."
+        )
+    if damage:
+        more = f", and in {len(damage) - 1} more places" if len(damage) > 1 else ""
+        warn(f"{file}, {damage[0]}{more}. Its whole records were read; any other is lost.")
+
+
+def _has(name: str, function: str) -> bool:
+    return bool(find_spec(f"{__name__}.{name}")) and hasattr(import_module(f"{__name__}.{name}"), function)

@@ -1,0 +1,101 @@
+"""What a reader receives and returns.
+
+A format is a module with `read(file: File)`, listed in `formats.FORMATS`. It returns None when the content is not
+its own, and raises InputError when the content is its own but unusable. Otherwise it returns a list of `Run`,
+or, for a table, a frame with any of the results table's columns. Either way units, defaults, sample numbers,
+`source`, the user's labels and the file's stem as a missing benchmark name are filled in afterwards.
+
+A format that spans files has `read_folder(folder, files, options) -> Claim | None`, and is listed in
+`formats.FOLDER_FORMATS`. It is offered each folder that directly holds a file, parents first, with the unclaimed
+files at or below it.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from perfutils.files import decode
+from perfutils.formats.json_text import Documents, find_documents
+from perfutils.results.tags import as_text
+
+_BINARY = (b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0")
+
+
+@dataclass(frozen=True)
+class Options:
+    """How the user settled what a plain table leaves open."""
+
+    day_first: bool = False
+    month_first: bool = False
+    decimal_comma: bool | None = None
+    tag_columns: tuple[str, ...] = ()
+
+
+@dataclass
+class File:
+    """One file's content, decompressed. Each view of it is made once, however many readers look."""
+
+    path: Path
+    data: bytes
+    options: Options = Options()
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    @cached_property
+    def text(self) -> str:
+        """The decoded content, with its own line ends; "" for a workbook or Parquet."""
+        return "" if self.data.startswith(_BINARY) else decode(self.data)
+
+    @cached_property
+    def json(self) -> Documents:
+        """The JSON in the file: one document, JSON Lines, or either among other output."""
+        return find_documents(self.data, lambda: self.text, self.path)
+
+
+Row = tuple[str, str, str, float, str]
+"""benchmark, metric, unit, value, error"""
+
+
+@dataclass(slots=True)
+class Run:
+    """One execution of a tool. With no `id` it gets a hash of its labels and rows, but not of its `context`."""
+
+    backend: str = ""
+    device: str = ""
+    os: str = ""
+    pool: str = ""
+    tags: dict[str, Any] = field(default_factory=dict)
+    context: dict[str, Any] = field(default_factory=dict)
+    time: datetime | None = None
+    commit: str = ""
+    commit_time: datetime | None = None
+    branch: str = ""
+    id: str = ""
+    rows: list[Row] = field(default_factory=list)
+
+    def add(self, metric: str, values: float | Iterable[float], unit: str = "", benchmark: Any = "") -> None:
+        """Record one sample of `metric`, or several."""
+        samples = [values] if isinstance(values, int | float) else values
+        name = as_text(benchmark)
+        self.rows += [(name, metric, unit, float(value), "") for value in samples]
+
+    def fail(self, error: Any, benchmark: Any = "", metric: str = "", unit: str = "") -> None:
+        """Record that the whole benchmark failed or, given a `metric`, one sample of it."""
+        self.rows.append((as_text(benchmark), metric, unit, math.nan, as_text(error).strip() or "failed"))
+
+
+Reading = list[Run] | pd.DataFrame
+
+
+class Claim(NamedTuple):
+    """What a folder holds, and the files that this accounts for: they are neither read again nor listed as skipped."""
+
+    results: Reading
+    files: Iterable[Path]

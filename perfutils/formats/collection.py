@@ -1,0 +1,79 @@
+"""Gathers what readers return into one results table, making no frame per file."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from perfutils.formats.base import Reading, Row, Run
+from perfutils.results.columns import TIME_DTYPE, map_text
+from perfutils.results.ids import run_ids
+from perfutils.results.table import results_table
+from perfutils.results.tags import as_text, encode_tags
+
+_LABELS = ("backend", "device", "os", "pool", "tags", "commit", "branch", "run", "context", "source")
+
+
+def collect(readings: list[tuple[Path, str, Reading]]) -> pd.DataFrame:
+    """One results table from each file's path, name in the `source` column, and reading, in that order."""
+    tables: list[pd.DataFrame] = []
+    for are_runs, group in groupby(readings, key=lambda item: isinstance(item[2], list)):
+        tables += [_from_runs(group)] if are_runs else [_from_frame(*item) for item in group]
+    return join(tables)
+
+
+def join(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    """Results tables, one after another."""
+    return tables[0] if len(tables) == 1 else pd.concat(tables, ignore_index=True) if tables else results_table()
+
+
+def _stem(path: Path) -> str:
+    name = path.name or path.resolve().name
+    name = name if path.is_dir() else Path(name.removesuffix(".gz") or name).stem
+    return name.encode("utf-8", "replace").decode()
+
+
+def _from_frame(path: Path, source: str, frame: pd.DataFrame) -> pd.DataFrame:
+    table = results_table(frame)
+    table["benchmark"] = map_text(table["benchmark"], lambda name: name or _stem(path))
+    table["source"] = map_text(table["source"], lambda name: name or source)
+    return table
+
+
+def _from_runs(readings: Iterator[tuple[Path, str, list[Run]]]) -> pd.DataFrame:
+    rows: list[Row] = []
+    labels, times, sizes = [], [], []
+    for path, source, runs in readings:
+        own = [_own_labels(run) for run in runs]
+        ids = run_ids((label, _seconds(run.time), run.rows) for label, run in zip(own, runs, strict=True))
+        for run, label, run_id in zip(runs, own, ids, strict=True):
+            labels.append((*label, run.id or run_id, encode_tags(run.context), source, path))
+            times.append((run.time, run.commit_time))
+            sizes.append(len(run.rows))
+            rows += run.rows
+    if not rows:
+        return results_table()
+    run_of_row = np.repeat(np.arange(len(sizes)), sizes)
+    *texts, paths = zip(*labels, strict=True)
+    columns = {name: pd.array(text, dtype="str").take(run_of_row) for name, text in zip(_LABELS, texts, strict=True)}
+    for name, moments in zip(("time", "commit_time"), zip(*times, strict=True), strict=True):
+        columns[name] = pd.to_datetime(list(moments), utc=True).astype(TIME_DTYPE).array.take(run_of_row)
+    for place, name in enumerate(("benchmark", "metric", "unit", "value", "error")):
+        columns[name] = pd.array([row[place] for row in rows], dtype=np.float64 if name == "value" else "str")
+    frame = pd.DataFrame(columns, copy=False)
+    if (nameless := frame["benchmark"] == "").any():
+        stems = pd.array([_stem(path) for path in paths], dtype="str")
+        frame["benchmark"] = frame["benchmark"].mask(nameless, stems.take(run_of_row))
+    return results_table(frame)
+
+
+def _own_labels(run: Run) -> tuple[str, ...]:
+    labels = (run.backend, run.device, run.os, run.pool, encode_tags(run.tags), run.commit, run.branch)
+    return tuple(map(as_text, labels))
+
+
+def _seconds(time: datetime | None) -> float | None:
+    return time.timestamp() if time else None

@@ -1,0 +1,44 @@
+"""Names for series that a reader can say aloud."""
+
+from collections import Counter, defaultdict
+
+import pandas as pd
+
+from perfutils.results.columns import SERIES, first_rows, group_ids
+from perfutils.results.tags import decode_tags
+
+
+def series_labels(frame: pd.DataFrame) -> pd.Series:
+    """A name for each row's series, such as "mv3 (coreml_fp16) on iPhone 15".
+
+    The OS, pool, tags and metric appear only where they tell two series of `frame` apart.
+    """
+    columns = [name for name in SERIES if name in frame.columns]
+    ids = group_ids(frame, columns)
+    series = frame[columns].take(first_rows(ids)).to_dict("records")
+    namesakes = defaultdict(list)
+    for number, row in enumerate(series):
+        backend, device = row.get("backend"), row.get("device")
+        name = (row.get("benchmark") or "unnamed") + (f" ({backend})" if backend else "")
+        namesakes[name + (f" on {device}" if device else "")].append(number)
+
+    labels = [""] * len(series)
+    for name, numbers in namesakes.items():
+        details = [_details(series[number]) for number in numbers]
+        shared = set.intersection(*map(set, details))
+        for number, own in zip(numbers, details, strict=True):
+            labels[number] = ", ".join([name, *(text for kind, text in own if (kind, text) not in shared)])
+
+    seen: Counter[str] = Counter()
+    for number, label in enumerate(labels):
+        while seen[labels[number]]:
+            seen[label] += 1
+            labels[number] = f"{label} #{seen[label]}"
+        seen[labels[number]] += 1
+    return pd.Series(pd.array(labels, dtype="str").take(ids), index=frame.index, name="series")
+
+
+def _details(row: dict[str, str]) -> list[tuple[str, str]]:
+    tags = [("tags", f"{key}={value}") for key, value in decode_tags(row.get("tags", "")).items()]
+    details = [("os", row.get("os", "")), ("pool", row.get("pool", "")), *tags, ("metric", row.get("metric", ""))]
+    return [(kind, text) for kind, text in details if text]

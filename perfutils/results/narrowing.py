@@ -1,0 +1,133 @@
+"""Narrowing a runs table in ways that need a look at all of it, and saying why a filter left nothing."""
+
+from fnmatch import fnmatchcase
+
+import pandas as pd
+
+from perfutils.errors import InputError, suggest
+from perfutils.notes import note, warn
+from perfutils.results.columns import SERIES, first_rows, group_ids, map_text
+from perfutils.results.filters import Choice, Filters, as_list
+from perfutils.results.metrics import OPERATOR_METRIC, select_metric
+from perfutils.results.tags import decode_tags, encode_tags
+
+
+def of_commits(runs: pd.DataFrame, commits: list[str]) -> pd.DataFrame:
+    """The runs of these commits. Of a hash, the first 6 characters or more will do, on either side."""
+    present = [commit for commit in runs["commit"].unique() if commit]
+    chosen = []
+    for commit in commits:
+        matches = [known for known in present if _same_commit(known, commit)]
+        if not matches:
+            raise InputError(f"there are no runs of commit {commit!r}. {_choices(commit, present[::-1], 'commit')}")
+        if commit not in matches and not all(_same_commit(known, max(matches, key=len)) for known in matches):
+            raise InputError(f"commit {commit!r} could be {' or '.join(matches[:3])}. Give more of it.")
+        chosen += matches
+    return runs[runs["commit"].isin(chosen)].reset_index(drop=True)
+
+
+def of_commonest_branch(runs: pd.DataFrame) -> pd.DataFrame:
+    """The runs of the branch that has the most; main or master where there is a tie."""
+    counts = runs["branch"].value_counts()
+    branch = min(counts.index, key=lambda name: (-counts[name], name not in ("main", "master"), name), default="")
+    name = f"branch {branch}" if branch else "the runs that name no branch"
+    if len(counts) < 2:
+        if branch:
+            note(f"Every run is of {name}.")
+        return runs
+    keep = (runs["branch"] == branch).to_numpy()
+    series = group_ids(runs, SERIES)
+    lost = int(series.max()) + 1 - len(pd.unique(series[keep]))
+    others = [other or "(none)" for other in counts.index if other != branch]
+    (warn if lost else note)(
+        f"Following {name}, the commonest. Left out: {len(runs) - counts[branch]:,} runs of {_some(others, 5)}"
+        + (f", and with them {lost:,} whole series" if lost else "")
+        + ". Pass --branch to follow another."
+    )
+    return runs[keep].reset_index(drop=True)
+
+
+def tags_named(runs: pd.DataFrame, patterns: Choice | bool) -> set[str]:
+    """The names of the tags in `runs` that match `patterns`; all of them for True or an empty list."""
+    present = sorted({key for text in runs["tags"].unique() for key in decode_tags(text)})
+    if patterns is True or not as_list(patterns):
+        return set(present)
+    names = set()
+    for pattern in as_list(patterns):
+        matches = {key for key in present if key == pattern or fnmatchcase(key, pattern)}
+        if not matches:
+            warn(f"There is no tag {pattern!r} to ignore. {_choices(pattern, present, 'tag')}")
+        names |= matches
+    return names
+
+
+def without_tags(runs: pd.DataFrame, names: set[str]) -> pd.DataFrame:
+    """`runs` without these tags. Operator times keep their `op`, without which they mean nothing."""
+
+    def without(dropped: set[str]) -> pd.Series:
+        return map_text(runs["tags"], lambda text: encode_tags(decode_tags(text) | dict.fromkeys(dropped)))
+
+    if not names:
+        return runs
+    tags = without(names)
+    if "op" in names:
+        tags = tags.mask(runs["metric"] == OPERATOR_METRIC, without(names - {"op"}))
+    return runs.assign(tags=tags)
+
+
+def with_units_apart(runs: pd.DataFrame) -> pd.DataFrame:
+    """`runs` with the unit as a tag wherever values in different units would share a series."""
+    if not runs["metric"].take(first_rows(group_ids(runs, ["metric", "unit"]))).duplicated().any():
+        return runs
+    units = pd.Series(pd.factorize(runs["unit"])[0]).where(runs["samples"].to_numpy() > 0)
+    mixed = units.groupby(group_ids(runs, SERIES)).transform("nunique").to_numpy() > 1
+    if not mixed.any():
+        return runs
+    rows, runs = runs[mixed], runs.copy(deep=False)
+    pairs = zip(rows["tags"], rows["unit"], strict=True)
+    runs.loc[mixed, "tags"] = [encode_tags(decode_tags(tags) | {"unit": unit or "none"}) for tags, unit in pairs]
+    warn(
+        f"{rows['benchmark'].iloc[0]}, {rows['metric'].iloc[0]}: its runs are in units that cannot be converted to "
+        "one another, so each unit is a series of its own. State the unit in every file."
+    )
+    return runs
+
+
+def warn_of_unmatched(runs: pd.DataFrame, filters: Filters) -> None:
+    """Warn of each value in a filter's list that `runs`, which passed the filters, lacks."""
+    for column, values in filters.allowed().items():
+        if column != "metric" and len(values) > 1:
+            present = set(runs[column].unique())
+            if missing := [repr(value) for value in values if value not in present]:
+                warn(f"No runs of {column} {_some(missing, 5)} pass the filters. Check the spelling.")
+
+
+def why_nothing(runs: pd.DataFrame, filters: Filters) -> str:
+    """Which filter removes the last of `runs`, and what it could be instead."""
+    for column, values in filters.allowed().items():
+        if column == "metric":
+            runs = select_metric(runs, filters.metric)
+            continue
+        present = sorted(value for value in runs[column].unique() if value)
+        runs = runs[runs[column].isin(values)]
+        if runs.empty:
+            return f"no run has {column} {' or '.join(map(repr, values))}. {_choices(values[0], present, column)}"
+    if runs["time"].isna().all():
+        return "these runs have no times, so none passes --since or --until. Leave those out."
+    first, last = runs["time"].min(), runs["time"].max()
+    return f"no run passes --since and --until. The runs span {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M} UTC."
+
+
+def _same_commit(one: str, other: str) -> bool:
+    short, long = sorted((one.lower(), other.lower()), key=len)
+    return one == other or (len(short) >= 6 and long.startswith(short) and not long.strip("0123456789abcdef"))
+
+
+def _choices(word: str, present: list[str], kind: str) -> str:
+    if not present:
+        return f"The runs name no {kind}."
+    return f"{suggest(word, present[:2000])} Choose from: {_some(present, 12)}.".strip()
+
+
+def _some(names: list[str], limit: int) -> str:
+    return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")

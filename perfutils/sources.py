@@ -1,0 +1,171 @@
+"""From files, folders, globs or a store to a table of results."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from perfutils import files
+from perfutils.errors import InputError
+from perfutils.formats.base import Options
+from perfutils.formats.collection import join
+from perfutils.formats.walk import read_files, report_skipped
+from perfutils.results import Filters, drop_duplicates, narrowing, results_table, runs_table, select_metric
+from perfutils.results.filters import Choice, as_list
+from perfutils.results.labels import apply_labels, check_labels
+from perfutils.results.runs import lone_runs, split_runs
+from perfutils.stores import Store, is_store, open_store
+
+Source = str | os.PathLike[str] | Store | pd.DataFrame
+
+
+def read_results(
+    *sources: Source | Iterable[Source],
+    strict: bool = False,
+    day_first: bool = False,
+    month_first: bool = False,
+    decimal_comma: bool | None = None,
+    tag_columns: Choice = None,
+    **labels: Any,
+) -> pd.DataFrame:
+    """The results table, a row per sample, of files, folders, globs, stores or frames. Content tells the format.
+
+    A named file that cannot be read is an InputError. One in a folder is skipped with a warning, unless `strict`.
+    `day_first`, `month_first`, `decimal_comma` and `tag_columns` settle what a plain table leaves open.
+    Labels override the files: `model`, `backend`, `device`, `os`, `pool`, `commit`, `commit_time`, `branch` and
+    `time`. `tags` and `context` are dicts, added to the files' own.
+    """
+    if day_first and month_first:
+        raise InputError("--day-first and --month-first contradict each other. Pass one.")
+    options = Options(day_first, month_first, decimal_comma, tuple(as_list(tag_columns)))
+    labels = check_labels(labels)
+    listed = _listed(sources)
+    paths = [source for source in listed if not isinstance(source, Store | pd.DataFrame)]
+    found, stores = _stores_among(files.expand(*paths))
+    tables = [store.read() for store in (*listed, *stores) if isinstance(store, Store)]
+    tables += [results_table(frame) for frame in listed if isinstance(frame, pd.DataFrame)]
+    if found:
+        table, skipped = read_files(found, options, strict)
+        if skipped and table.empty and not tables:
+            raise InputError(f"{_names(listed)}: no file there can be read as results. The first: {skipped[0]}")
+        report_skipped(skipped)
+        tables.append(table)
+    return drop_duplicates(apply_labels(join(tables), labels))
+
+
+def read_runs(
+    *sources: Source | Iterable[Source],
+    metric: Choice = None,
+    models: Choice = None,
+    backends: Choice = None,
+    devices: Choice = None,
+    branch: Choice = None,
+    commit: Choice = None,
+    since: str | None = None,
+    until: str | None = None,
+    ignore_tags: Choice | bool = None,
+    one_branch: bool = False,
+    split_lone: bool = False,
+    **options: Any,
+) -> pd.DataFrame:
+    """The runs table, a row per series and run in time order, of anything that `read_results` takes.
+
+    The filters keep exact matches, `since` inclusive and `until` exclusive; the start of a commit's hash will do.
+    With no `metric`, all are read. It is an InputError, which lists the choices, if nothing is left.
+    `ignore_tags` merges series that differ only in those tags, or in any tag if it is True or an empty list.
+    `one_branch` keeps only the commonest branch, unless `branch` names one.
+    `split_lone` lets the samples of a series' only run stand as runs, marked in the column `from_samples`.
+    Other keywords go to `read_results`.
+    """
+    filters = Filters(
+        benchmark=models or None,
+        backend=backends or None,
+        device=devices or None,
+        metric=metric or None,
+        branch=branch or None,
+        since=since,
+        until=until,
+    )
+    listed = _listed(sources)
+    labelled = options.keys() - {"strict", "day_first", "month_first", "decimal_comma", "tag_columns"}
+    if len(listed) == 1 and isinstance(listed[0], Store) and not labelled:
+        origin: Store | _Table = listed[0]
+    elif len(listed) == 1 and isinstance(listed[0], pd.DataFrame) and "samples" in listed[0]:
+        origin, split_lone = _Table(listed[0]), False
+    else:
+        origin = _Table(read_results(*listed, **options))
+
+    runs = origin.runs(**asdict(filters))
+    if runs.empty or (metric and (runs["metric"] == "").all()):
+        everything = origin.runs()
+        cause = narrowing.why_nothing(everything, filters) if len(everything) else "holds no results."
+        if runs.empty:
+            raise InputError(f"{_names(listed)}: {cause}")
+    narrowing.warn_of_unmatched(runs, filters)
+    if metric:
+        runs = select_metric(runs, filters.metric)
+    if commit:
+        runs = narrowing.of_commits(runs, as_list(commit))
+    if one_branch and not branch:
+        runs = narrowing.of_commonest_branch(runs)
+
+    # Ignored tags stay in `runs` until the samples of the lone runs have been found by them.
+    ignored = set() if ignore_tags in (None, False, "") else narrowing.tags_named(runs, ignore_tags)
+    if split_lone:
+        lone = lone_runs(narrowing.without_tags(runs, ignored))
+        wanted = {name: runs[name][lone].unique().tolist() for name in ("benchmark", "metric")}
+        samples = origin.read(**asdict(replace(filters, **wanted))) if lone.any() else results_table()
+        runs = split_runs(runs, lone, samples)
+    return narrowing.with_units_apart(narrowing.without_tags(runs, ignored))
+
+
+class _Table:
+    """A table in memory that answers as a store does."""
+
+    def __init__(self, table: pd.DataFrame) -> None:
+        self.table = table
+
+    def read(self, **filters: Any) -> pd.DataFrame:
+        return Filters(**filters).apply(self.table)
+
+    def runs(self, **filters: Any) -> pd.DataFrame:
+        return runs_table(self.read(**filters))
+
+
+def _listed(sources: Iterable[Any]) -> list[Source]:
+    """One flat list, with stores opened."""
+    listed: list[Source] = []
+    for source in sources:
+        if isinstance(source, str | os.PathLike):
+            listed.append(open_store(source) if is_store(source) or _is_address(source) else source)
+        elif isinstance(source, Store | pd.DataFrame):
+            listed.append(source)
+        elif isinstance(source, Iterable) and not isinstance(source, bytes | dict):
+            listed += _listed(source)
+        else:
+            raise InputError(f"{source!r:.60} is not a source of results. Name a file, a folder, a glob or a store.")
+    if not listed:
+        raise InputError("there is nothing to read. Name a file, a folder, a glob or a store.")
+    return listed
+
+
+def _is_address(source: str | os.PathLike[str]) -> bool:
+    return isinstance(source, str) and "://" in source[2:30] and not Path(source).exists()
+
+
+def _stores_among(found: list[files.Found]) -> tuple[list[files.Found], list[Store]]:
+    """Separate the stores that lie in a folder from its other files: their Parquet files are not plain tables."""
+    roots = {path.parts[:-2] for path, named in found if not named and path.parts[-2:-1] == ("_delta_log",)}
+    if not roots:
+        return found, []
+    others = [file for file in found if not any(file.path.parts[: len(root)] == root for root in roots)]
+    return others, [open_store(Path(*root)) for root in sorted(roots)]
+
+
+def _names(listed: list[Source]) -> str:
+    first = listed[0]
+    name = "the table" if isinstance(first, pd.DataFrame) else first.location if isinstance(first, Store) else first
+    return f"{name}" + (f" and {len(listed) - 1:,} more" if len(listed) > 1 else "")
