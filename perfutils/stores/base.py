@@ -36,11 +36,11 @@ class Store(ABC):
         Filter by `benchmark`, `backend`, `device`, `os`, `pool`, `tags`, `metric`, `branch` or `commit`, each a
         text or a list, and by time with `since` and `until`.
         """
-        return self._read(Filters(**filters))
+        return self._read(Filters.of(**filters))
 
     def runs(self, **filters: Any) -> pd.DataFrame:
         """The runs table of what `read` returns: a row per series and run, without every sample held in memory."""
-        return self._runs(Filters(**filters))
+        return self._runs(Filters.of(**filters))
 
     @property
     def queues(self) -> bool:

@@ -1,0 +1,157 @@
+"""The store in a folder: a Delta Lake table, partitioned by order of arrival and compacted as it grows."""
+
+import random
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from perfutils.errors import InputError, ServiceError, explain
+from perfutils.files import locate
+from perfutils.notes import warn
+from perfutils.progress import progress
+from perfutils.results import COLUMNS, Filters, runs_table
+from perfutils.results.columns import RUN_KEY, group_ids
+from perfutils.stores.base import Store, new_rows
+from perfutils.stores.local_files import Wanted, from_frame, scan, to_frame
+from perfutils.stores.local_log import Snapshot
+
+PART_ROWS = 500_000  # Bounds the work of one compaction, and the samples that `runs` holds at a time.
+LOOSE_FILES = 24  # The newest part is compacted when it has more files than this, and any other part into one file.
+PATIENCE_S = 600
+
+T = TypeVar("T")
+Parts = list[list[Path]]
+
+
+class LocalStore(Store):
+    """Holds nothing open and takes no lock, so any number of processes may read and write at once."""
+
+    def __init__(self, location: str) -> None:
+        super().__init__(location)
+        self._folder = locate(location).absolute()
+        if self._folder.is_file():
+            raise InputError(f"{location}: is a file, and a store is a folder. Name a folder.")
+        Snapshot.load(self._folder)  # Refuses a newer format before any work is done.
+
+    def _add(self, results: pd.DataFrame, wait: bool) -> int:
+        deadline = time.monotonic() + PATIENCE_S
+        for attempt in count():
+            snapshot = Snapshot.load(self._folder) or Snapshot.create(self._folder)
+            try:
+                stored = scan(_files(list(snapshot.parts.values())), _like(results))
+            except FileNotFoundError as error:
+                self._check_replaced(snapshot, error)
+                continue
+            results = new_rows(results, to_frame(stored))
+            if results.empty:
+                return 0
+            if snapshot.commit(_by_part(from_frame(results, snapshot.next_arrival), snapshot.next_arrival)):
+                break
+            if time.monotonic() > deadline:
+                raise ServiceError(f"{self.location}: other writers kept the store busy. Nothing was added: try again.")
+            time.sleep(random.uniform(0, min(0.02 * (attempt + 1), 0.5)))
+        try:
+            self._compact()
+        except (OSError, InputError, MemoryError) as error:
+            warn(f"The rows are stored, but the store could not be compacted: {explain(error)[1]}")
+        return len(results)
+
+    def _read(self, filters: Filters) -> pd.DataFrame:
+        wanted = Wanted(filters.allowed(), *filters.period())
+        return self._on_one_version(lambda parts: to_frame(scan(_files(parts), wanted)))
+
+    def _runs(self, filters: Filters) -> pd.DataFrame:
+        wanted = Wanted(filters.allowed(), *filters.period())
+        return self._on_one_version(lambda parts: _runs_by_part(parts, wanted))
+
+    def _on_one_version(self, read: Callable[[Parts], T]) -> T:
+        while snapshot := Snapshot.load(self._folder):
+            try:
+                return read(list(snapshot.parts.values()))
+            except FileNotFoundError as error:
+                self._check_replaced(snapshot, error)
+        warn(f"There is no store at {self.location} yet, so it has no results.")
+        return read([])
+
+    def _check_replaced(self, snapshot: Snapshot, error: FileNotFoundError) -> None:
+        """A file may vanish because compaction replaced it since `snapshot`. Otherwise it is lost."""
+        newest = Snapshot.load(self._folder)
+        if newest and newest.version == snapshot.version:
+            raise InputError(
+                f"{error.filename}: this file of the store is missing. If the store was copied, copy all of it again."
+            ) from error
+
+    def _compact(self) -> None:
+        """Rewrite the parts that have too many files. If another writer gets in first, it does this in turn."""
+        snapshot = Snapshot.load(self._folder)
+        if snapshot is None:
+            return
+        newest = snapshot.next_arrival // PART_ROWS
+        due = [part for part, files in snapshot.parts.items() if len(files) > (LOOSE_FILES if part >= newest else 1)]
+        if due:
+            snapshot.sweep()  # First, so that the files replaced now stay for their readers until the next compaction.
+            try:
+                snapshot.commit({part: scan(snapshot.parts[part]) for part in due[:2]}, replace=True)
+            except FileNotFoundError as error:
+                self._check_replaced(snapshot, error)
+
+
+def _files(parts: Parts) -> list[Path]:
+    return [path for paths in parts for path in paths]
+
+
+def _like(results: pd.DataFrame) -> Wanted:
+    """A search that finds every stored copy of these rows, and little else."""
+    allowed = {name: results[name].unique().tolist() for name in ("run", "commit", "benchmark", "metric")}
+    times = results["time"]
+    return Wanted(allowed) if times.hasnans else Wanted(allowed, times.min(), times.max() + np.timedelta64(1, "us"))
+
+
+def _by_part(rows: pa.Table, first_arrival: int) -> dict[int, pa.Table]:
+    parts = {}
+    while len(rows):
+        part, used = divmod(first_arrival, PART_ROWS)
+        parts[part], rows = rows.slice(0, PART_ROWS - used), rows.slice(PART_ROWS - used)
+        first_arrival += len(parts[part])
+    return parts
+
+
+def _runs_by_part(parts: Parts, wanted: Wanted) -> pd.DataFrame:
+    """The runs table, one part at a time. The few runs that lie in several parts are then read again, whole."""
+    pieces = []
+    with progress(len(parts), "Reading the store", "part") as bar:
+        for paths in parts or [[]]:
+            pieces.append(_reduce(scan(paths, wanted)))
+            bar.update()
+    runs = pd.concat(pieces, ignore_index=True)
+    del pieces
+    ids = group_ids(runs, RUN_KEY) if len(parts) > 1 else np.arange(len(runs))
+    split = np.bincount(ids)[ids] > 1
+    if split.any():
+        allowed = {name: runs[name][split].unique().tolist() for name in RUN_KEY}
+        again = np.logical_and.reduce([runs[name].isin(values) for name, values in allowed.items()])
+        whole = _reduce(scan(_files(parts), replace(wanted, allowed={**wanted.allowed, **allowed})))
+        runs = pd.concat([runs, whole], ignore_index=True)
+        runs.loc[np.flatnonzero(again), "arrival"] = -1
+    keys = runs[["time", "arrival"]]
+    order = keys[keys["arrival"] >= 0].sort_values(["time", "arrival"]).index.to_numpy()
+    del runs["arrival"]
+    # A column at a time, since a second copy of the whole table would double the peak of memory.
+    return pd.DataFrame({name: runs.pop(name).array.take(order) for name in list(runs)}, copy=False)
+
+
+def _reduce(rows: pa.Table) -> pd.DataFrame:
+    """The runs table of the store's rows, with the `arrival` of each run's first row."""
+    results = rows.select(COLUMNS).to_pandas()
+    # A run takes its source from its first row, so a row number put in its place says which row that is.
+    runs = runs_table(results.assign(source=np.arange(len(results))))
+    first = runs["source"].to_numpy()
+    source = pd.array(rows["source"].take(first).cast(pa.large_string()), dtype="str")
+    return runs.assign(source=source, arrival=rows["arrival"].to_numpy()[first])
