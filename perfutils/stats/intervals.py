@@ -188,6 +188,14 @@ def runs_needed(sd: ArrayLike, change_pct: ArrayLike, autocorrelation: ArrayLike
     return np.where(np.isfinite(runs), runs, np.nan)
 
 
+def split(values: ArrayLike, groups: NDArray[np.intp], size: int) -> list[Floats]:
+    """The finite values of each of `size` groups, in their order; `groups` numbers each value's group from 0."""
+    flat = np.asarray(values, float)
+    finite = np.isfinite(flat)
+    flat, groups = flat[finite], groups[finite]
+    return np.split(flat[np.argsort(groups, kind="stable")], np.cumsum(np.bincount(groups, minlength=size)))[:size]
+
+
 def _detectable(sd: Floats, runs: Floats, autocorrelation: ArrayLike) -> Floats:
     """The detectable change in logs. Runs that resemble their neighbours count as fewer, but never as under one."""
     rho, df = np.clip(np.asarray(autocorrelation, float), 0, 0.99), 2 * runs - 2

@@ -1,0 +1,146 @@
+"""Line up the runs of a baseline and a candidate, and list what cannot be compared by its values."""
+
+import numpy as np
+import pandas as pd
+
+from perfutils.errors import InputError
+from perfutils.notes import note, warn
+from perfutils.results import IDENTITY, SERIES, runs_table, select_metric, series_labels, spread_failures
+from perfutils.results.columns import RUN_KEY, first_rows, group_ids
+from perfutils.results.metrics import OPERATOR_METRIC
+from perfutils.results.tags import decode_tags
+
+__all__ = ["compare_context", "compare_failures", "pair_runs", "unpaired_series"]
+
+SIDES = ("baseline", "candidate")
+NAMED = [*SERIES, "unit", "series"]
+
+
+def pair_runs(
+    baseline: pd.DataFrame, candidate: pd.DataFrame, history: pd.DataFrame | None = None, metric: str | None = None
+) -> pd.DataFrame:
+    """One runs table from tables of results or runs, with `role` (baseline, candidate or history) and `series`.
+
+    Where each side has just one benchmark name, backend, device, OS, pool or set of tags, the two pair up whatever
+    they are called. `metric` is by default every metric. Operator times stay, with no `series`, to explain changes.
+    """
+    tables = {"baseline": runs_table(baseline), "candidate": runs_table(candidate)}
+    same = [*RUN_KEY, "time", "source", "value"]
+    if shared := len(tables["baseline"][same].merge(tables["candidate"][same])):
+        warn(f"The same {shared:,} measurements are on both sides, which hides any difference between them.")
+    if history is not None:
+        tables["history"] = _without(runs_table(history), tables["candidate"])
+    for column in IDENTITY:
+        _join_names(tables, column)
+    # A run id is unique only within its side, and a failure on one side must not be charged to the other.
+    runs = pd.concat([t.assign(role=role, run=role + ":" + t["run"]) for role, t in tables.items()], ignore_index=True)
+    operators, runs = runs[runs["metric"] == OPERATOR_METRIC], runs[runs["metric"] != OPERATOR_METRIC]
+    if metric:
+        runs = select_metric(pd.concat([runs, operators]), metric)
+        operators = operators[:0] if (runs["metric"] == OPERATOR_METRIC).any() else operators
+    ids = group_ids(runs, [*SERIES, "unit"])
+    current = (runs["role"] != "history").to_numpy()
+    past = runs[~current & np.isin(ids, ids[current]) & runs["value"].notna()]
+    runs = pd.concat([spread_failures(runs[current].reset_index(drop=True)), past], ignore_index=True)
+    _require_overlap(runs)
+    runs["series"] = series_labels(runs.assign(metric=_with_unit_if_needed(runs)))
+    runs = pd.concat([runs, operators[operators["role"] != "history"].assign(series="")], ignore_index=True)
+    return runs.assign(run=runs["run"].str.replace(r"^\w+:", "", regex=True))
+
+
+def compare_failures(runs: pd.DataFrame) -> pd.DataFrame:
+    """A row per benchmark with a failed run. `status` is new, fixed or still failing, whatever the message says.
+
+    A failure is new if the baseline had none, or still had some results where the candidate has none.
+    """
+    runs = _current(runs)
+    runs = runs.assign(failed=runs["error"] != "", error=runs["error"].mask(runs["error"] == ""))
+    by_run = runs.groupby([*IDENTITY, "role", "run", "commit"]).agg(
+        failed=("failed", "any"), values=("value", "count"), error=("error", "first")
+    )
+    counts = by_run.groupby([*IDENTITY, "role"]).agg(
+        runs=("failed", "size"), failures=("failed", "sum"), values=("values", "sum"), error=("error", "first")
+    )
+    old, new = (counts[counts.index.get_level_values("role") == side].droplevel("role") for side in SIDES)
+    table = old.add_prefix("baseline_").join(new.add_prefix("candidate_"), how="outer")
+    numbers = table.columns.drop(["baseline_error", "candidate_error"])
+    table = table.fillna(dict.fromkeys(numbers, 0)).fillna("").astype(dict.fromkeys(numbers, int)).reset_index()
+    before, after = table["baseline_failures"] > 0, table["candidate_failures"] > 0
+    lost = (table["baseline_values"] > 0) & (table["candidate_values"] == 0)
+    table = table.assign(
+        series=series_labels(table),
+        status=np.select([after & (~before | lost), after], ["new", "still failing"], "fixed"),
+    )
+    table = table[after | (before & (table["candidate_runs"] > 0))].drop(
+        columns=["baseline_values", "candidate_values"]
+    )
+    order = table["status"].map({"new": 0, "still failing": 1, "fixed": 2})
+    return table.iloc[np.argsort(order, kind="stable")].reset_index(drop=True)
+
+
+def unpaired_series(runs: pd.DataFrame) -> pd.DataFrame:
+    """The series that only one side ran, with that side in `only_in` and its median as `value`."""
+    sides = _current(runs).groupby(NAMED, as_index=False)
+    table = sides.agg(sides=("role", "nunique"), only_in=("role", "first"), value=("value", "median"))
+    return table[table["sides"] == 1].drop(columns="sides").sort_values("only_in", kind="stable", ignore_index=True)
+
+
+def compare_context(runs: pd.DataFrame) -> pd.DataFrame:
+    """What the sides recorded differently in `context`: a row per `setting`, such as a host or a version."""
+    runs = _current(runs)
+    both = runs[runs.groupby("series")["role"].transform("nunique") == 2]
+    seen: dict[str, dict[str, set[str]]] = {}
+    for role, context in both[["role", "context"]].drop_duplicates().itertuples(index=False):
+        for setting, value in decode_tags(context).items():
+            seen.setdefault(setting, {side: set() for side in SIDES})[role].add(str(value))
+    rows = [
+        (setting, *(", ".join(sorted(values[side])[:3]) + (", …" if len(values[side]) > 3 else "") for side in SIDES))
+        for setting, values in sorted(seen.items())
+        # A setting that changes from run to run on both sides, such as a link to the job, says nothing about them.
+        if values["baseline"] != values["candidate"] and min(map(len, values.values())) <= 1
+    ]
+    return pd.DataFrame(rows, columns=["setting", *SIDES], dtype="str")
+
+
+def _current(runs: pd.DataFrame) -> pd.DataFrame:
+    return runs[(runs["role"] != "history") & (runs["series"] != "")]
+
+
+def _without(history: pd.DataFrame, candidate: pd.DataFrame) -> pd.DataFrame:
+    """The candidate is what is on trial, so its runs are no evidence of the usual noise."""
+    ids = group_ids(pd.concat([history[RUN_KEY], candidate[RUN_KEY]]), RUN_KEY)
+    return history[~np.isin(ids[: len(history)], ids[len(history) :])]
+
+
+def _join_names(tables: dict[str, pd.DataFrame], column: str) -> None:
+    """If each side has one value in `column` and they differ, give both the same name."""
+    olds, news = (tables[side].loc[tables[side]["metric"] != OPERATOR_METRIC, column].unique() for side in SIDES)
+    if len(olds) != 1 or len(news) != 1 or olds[0] == news[0]:
+        return
+    old, new = olds[0], news[0]
+    name = f"{old} → {new}" if old and new and column != "tags" else new or old
+    for role, table in tables.items():
+        tables[role] = table.assign(
+            **{column: table[column].mask(table[column] == (new if role == "candidate" else old), name)}
+        )
+    say = note if column == "benchmark" else warn
+    say(f"The sides were paired although they differ in {column}: {old or 'none'} against {new or 'none'}.")
+
+
+def _with_unit_if_needed(runs: pd.DataFrame) -> pd.Series:
+    """The metric's name, and its unit where it has two: values in different units are different series."""
+    ambiguous = runs.groupby(group_ids(runs, SERIES))["unit"].transform("nunique") > 1
+    return runs["metric"].mask(ambiguous, runs["metric"] + " [" + runs["unit"] + "]")
+
+
+def _require_overlap(runs: pd.DataFrame) -> None:
+    runs = runs[runs["role"] != "history"]
+    series = runs.take(first_rows(group_ids(runs, [*SERIES, "unit", "role"])))
+    if series.duplicated([*SERIES, "unit"]).any():
+        return
+    names = series_labels(series.assign(metric=_with_unit_if_needed(series)))
+    old, new = ("; ".join(names[series["role"] == side][:3]) or "none" for side in SIDES)
+    raise InputError(
+        f"the sides have no series in common. The baseline has {old}. The candidate has {new}. "
+        "Pick one of each with --models, or pass --ignore-tags."
+    )

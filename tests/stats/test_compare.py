@@ -1,0 +1,177 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from perfutils import InputError
+from perfutils.stats.compare import compare_runs, geometric_means
+from perfutils.stats.compare_pairs import compare_context, compare_failures, pair_runs, unpaired_series
+from tests.stats.made_up import many, noisy, series, together
+
+pytestmark = pytest.mark.filterwarnings("error")
+STEADY = [100.1, 100.3, 99.8, 100.2, 99.9]
+
+
+def compare(baseline, candidate, history=None, **options):
+    (row,) = compare_runs(pair_runs(baseline, candidate, history), **options).itertuples()
+    return row
+
+
+def scaled(factor, **columns):
+    return series(np.multiply(STEADY, factor), **columns)
+
+
+def test_more_operations_per_second_is_an_improvement():
+    row = compare(*(series([value], metric="speed", unit="ops/s") for value in (100, 300)))
+    assert (row.verdict, row.change_pct) == ("improved", pytest.approx(200))
+
+
+def test_a_change_of_unit_is_not_a_change_of_speed():
+    row = compare(series([1.1]), series([900], unit="µs"))
+    assert (row.verdict, round(row.change_pct)) == ("improved", -18)
+
+
+def test_a_side_without_any_spread_is_still_tested():
+    row = compare(series([115, 114, 115, 115, 115]), series([78.8] * 5))
+    assert (row.verdict, row.basis, row.candidate) == ("improved", "runs", 78.8)
+
+
+def test_the_user_can_set_the_direction_and_the_tolerance():
+    old, new = scaled(1, metric="accuracy", unit=""), scaled(1.04, metric="accuracy", unit="")
+    assert compare(old, new).verdict == "regressed"
+    assert compare(old, new, higher_is_better="acc*").verdict == "improved"
+    assert compare(old, new, tolerance_pct=5).verdict == "equivalent"
+    with pytest.raises(InputError, match="--tolerance-pct"):
+        compare(old, new, tolerance_pct=-1)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "verdict"),
+    [
+        ([[99.5, 100.5]], [[129.5, 130.5]], "regressed"),
+        ([np.linspace(99.9, 100.1, 500)], [np.linspace(104.9, 105.1, 500)], "inconclusive"),  # Samples are not runs.
+        ([[60.5, 100, 140]], [[75.5, 115, 155]], "inconclusive"),
+        ([100.5, 140], [125.5, 165], "inconclusive"),
+        ([[*np.linspace(99, 101, 99), 900]], [np.linspace(199, 201, 100)], "regressed"),  # One hiccup is not spread.
+        ([4], [5], "inconclusive"),
+        ([4], [8], "regressed"),
+        ([0], [3], "regressed"),
+        ([100.5], [100.5], "inconclusive"),
+    ],
+)
+def test_with_few_runs_only_a_large_clean_change_counts(old, new, verdict):
+    row = compare(series(old), series(new))
+    assert (row.basis, row.verdict) == ("threshold", verdict)
+    assert np.isnan(row.ci_low_pct)
+    assert row.runs_needed == 3 if verdict == "inconclusive" else np.isnan(row.runs_needed)
+
+
+def test_history_tells_a_small_change_from_noise_in_single_runs():
+    rng = np.random.default_rng(0)
+    past, old, new = noisy(rng, 40, 0.005), series([100.01]), series([105.01])
+    row = compare(old, new, series(past))
+    margin = stats.t.ppf(0.975, 39) * np.log(past).std(ddof=1) * np.sqrt(2)
+    assert (row.basis, row.verdict) == ("history", "regressed")
+    assert row.ci_high_pct == pytest.approx(100 * (105.01 / 100.01 * np.exp(margin) - 1))
+    assert compare(old, series([115.01]), series(noisy(rng, 40, 0.1))).verdict == "inconclusive"
+    assert compare(old, new, series(past[:3])).basis == "threshold"
+
+
+def test_neither_the_candidate_nor_an_old_shift_counts_as_noise():
+    rng = np.random.default_rng(1)
+    new = series([300.5])
+    history = together(series([*noisy(rng, 20, 0.005, level=200), *noisy(rng, 20, 0.005)]), new)
+    row = compare(series([100.01]), new, history)
+    assert row.ci_high_pct - row.ci_low_pct < 15
+
+
+def test_intervals_from_history_cover_about_95_times_in_100():
+    rng = np.random.default_rng(2)
+    old, new, past = noisy(rng, (1000, 1)), 1.1 * noisy(rng, (1000, 2)), noisy(rng, (1000, 20))
+    table = compare_runs(pair_runs(many(old, "a"), many(new, "b"), many(past, "c")))
+    assert set(table["basis"]) == {"history"}
+    assert 0.93 < ((table["ci_low_pct"] <= 10) & (table["ci_high_pct"] >= 10)).mean() < 0.97
+
+
+def test_the_gate_passes_a_thousand_unchanged_series_19_times_in_20():
+    rng = np.random.default_rng(3)
+    runs = pair_runs(many(noisy(rng, (1000, 5)), "a"), many(noisy(rng, (1000, 5)), "b"))
+    alarms = 0
+    for _ in range(40):
+        values = noisy(rng, len(runs), 0.05)
+        alarms += "regressed" in set(compare_runs(runs.assign(value=values, min=values, max=values))["verdict"])
+    assert alarms <= 2
+
+
+def test_one_regression_among_a_thousand_series_is_found_and_comes_first():
+    rng = np.random.default_rng(4)
+    new = noisy(rng, (1000, 5))
+    new[617] *= 1.3
+    table = compare_runs(pair_runs(many(noisy(rng, (1000, 5)), "a"), many(new, "b")))
+    assert table.query("verdict == 'regressed'")["benchmark"].to_dict() == {0: "b617"}
+
+
+def test_single_benchmarks_pair_up_whatever_their_names():
+    row = compare(scaled(1, benchmark="before"), scaled(1.2, benchmark="after"))
+    assert (row.benchmark, row.verdict) == ("before → after", "regressed")
+
+
+def test_pairing_across_devices_is_pointed_out(warnings_heard):
+    assert compare(scaled(1, device="a"), scaled(1, device="b")).verdict == "equivalent"
+    assert "differ in device: a against b" in warnings_heard[0]
+
+
+def test_sides_with_nothing_in_common_are_refused():
+    with pytest.raises(InputError, match=r"no series in common.* a; b\..* c\."):
+        pair_runs(together(scaled(1, benchmark="a"), scaled(1, benchmark="b")), scaled(1, benchmark="c"))
+
+
+def test_series_on_one_side_are_listed():
+    runs = pair_runs(*(together(scaled(1), scaled(1, benchmark=name)) for name in ("old", "new")))
+    assert unpaired_series(runs)[["benchmark", "only_in"]].to_numpy().tolist() == [
+        ["old", "baseline"],
+        ["new", "candidate"],
+    ]
+    assert list(compare_runs(runs)["benchmark"]) == ["net"]
+
+
+def test_failures_are_new_fixed_or_old_whatever_their_wording():
+    cases = {
+        "broke": ([1.5], ["crash"], "new"),
+        "flaked": ([1.5, 1.5], [1.5, "crash"], "new"),
+        "worsened": ([1.5, "crash"], ["crash"], "new"),
+        "reworded": (["out of memory"], ["OOM at 0x1f"], "still failing"),
+        "mended": (["crash"], [1.5], "fixed"),
+        "fine": ([1.5], [1.5], None),
+    }
+    runs = pair_runs(
+        *(together(*(series(case[side], benchmark=name) for name, case in cases.items())) for side in (0, 1))
+    )
+    statuses = compare_failures(runs).set_index("benchmark")["status"].to_dict()
+    assert statuses == {name: case[2] for name, case in cases.items() if case[2]}
+    assert unpaired_series(runs).empty
+
+
+def test_a_failure_is_not_charged_to_the_other_sides_run_of_the_same_name():
+    runs = pair_runs(series([1.5], run="1"), series(["crash"], run="1"))
+    assert compare_failures(runs)[["baseline_failures", "status"]].to_numpy().tolist() == [[0, "new"]]
+    assert compare_runs(runs).empty
+    assert geometric_means(compare_runs(runs)).empty
+
+
+def test_a_different_context_is_listed():
+    old, new = (scaled(1, context={"host": "h", "driver": driver}) for driver in ("550", "560"))
+    assert compare_context(pair_runs(old, new)).to_numpy().tolist() == [["driver", "550", "560"]]
+
+
+def test_a_doubling_and_a_halving_cancel_in_the_geometric_mean():
+    def side(a, b, memory):
+        return together(scaled(a, benchmark="a"), scaled(b), scaled(memory, metric="heap", unit="MiB"))
+
+    means = geometric_means(compare_runs(pair_runs(side(1, 1, 1), side(2, 0.5, 1.1))))
+    assert list(means["metric"]) == ["latency", "heap"]
+    assert list(means["change_pct"]) == pytest.approx([0, 10])
+
+
+def test_operator_times_get_no_verdict_of_their_own():
+    old, new = (together(scaled(1), scaled(factor, metric="op_time", tags={"op": "Conv"})) for factor in (0.1, 0.5))
+    assert compare(old, new).metric == "latency"
