@@ -2,7 +2,8 @@
 
 import random
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -49,16 +50,19 @@ class LocalStore(Store):
             except FileNotFoundError as error:
                 self._check_replaced(snapshot, error)
                 continue
-            results = new_rows(results, to_frame(stored))
+            if len(stored):
+                results = new_rows(results, to_frame(stored))
             if results.empty:
                 return 0
-            if snapshot.commit(_by_part(from_frame(results, snapshot.next_arrival), snapshot.next_arrival)):
+            rows = _by_part(from_frame(results, snapshot.next_arrival), snapshot.next_arrival)
+            if snapshot.commit(rows):
                 break
             if time.monotonic() > deadline:
                 raise ServiceError(f"{self.location}: other writers kept the store busy. Nothing was added: try again.")
             time.sleep(random.uniform(0, min(0.02 * (attempt + 1), 0.5)))
         try:
-            self._compact()
+            if _untidy(Counter({part: len(paths) for part, paths in snapshot.parts.items()}) + Counter(list(rows))):
+                self._compact()
         except (OSError, InputError, MemoryError) as error:
             warn(f"The rows are stored, but the store could not be compacted: {explain(error)[1]}")
         return len(results)
@@ -91,11 +95,7 @@ class LocalStore(Store):
     def _compact(self) -> None:
         """Rewrite the parts that have too many files. If another writer gets in first, it does this in turn."""
         snapshot = Snapshot.load(self._folder)
-        if snapshot is None:
-            return
-        newest = snapshot.next_arrival // PART_ROWS
-        due = [part for part, files in snapshot.parts.items() if len(files) > (LOOSE_FILES if part >= newest else 1)]
-        if due:
+        if snapshot and (due := _untidy({part: len(paths) for part, paths in snapshot.parts.items()})):
             snapshot.sweep()  # First, so that the files replaced now stay for their readers until the next compaction.
             try:
                 snapshot.commit({part: scan(snapshot.parts[part]) for part in due[:2]}, replace=True)
@@ -105,6 +105,11 @@ class LocalStore(Store):
 
 def _files(parts: Parts) -> list[Path]:
     return [path for paths in parts for path in paths]
+
+
+def _untidy(files_in_part: Mapping[int, int]) -> list[int]:
+    newest = max(files_in_part, default=0)
+    return [part for part, files in files_in_part.items() if files > (LOOSE_FILES if part == newest else 1)]
 
 
 def _like(results: pd.DataFrame) -> Wanted:

@@ -26,11 +26,19 @@ SCHEMA = pa.schema(
         **{"time": _TIME, "commit": pa.string(), "commit_time": _TIME},
         **dict.fromkeys(("branch", "error", "source"), pa.string()),
         "imported": _TIME,
-        "arrival": pa.int64(),  # Numbers the store's rows in the order that they came, whatever the machines' clocks say.
+        "arrival": pa.int64(),  # Numbers the rows in the order that they came, whatever the machines' clocks say.
     }.items()
 )
 TEXT = [column.name for column in SCHEMA if column.type == pa.string()]
 GROUP_ROWS = 16_384
+
+_WRITING = {
+    "compression": "zstd",
+    "use_dictionary": [*TEXT, "sample", "time", "commit_time", "imported"],
+    "write_statistics": [*SERIES, "run", "commit", "branch", "time", "imported", "arrival"],
+    "write_page_checksum": True,
+    "store_schema": False,
+}
 
 # In memory, text is kept as codes: 10 million rows would otherwise take gigabytes.
 _CODED = pa.schema((f.name, pa.dictionary(pa.int32(), f.type) if f.name in TEXT else f.type) for f in SCHEMA)
@@ -69,9 +77,8 @@ def write(rows: pa.Table, path: Path) -> None:
     rows = rows.combine_chunks()
     series = [rows[name].chunk(0) for name in reversed(SERIES)]
     order = np.lexsort([pc.rank(column.dictionary).take(column.indices).to_numpy() for column in series])
-    options = {"compression": "zstd", "use_dictionary": [*TEXT, "sample", "time", "commit_time", "imported"]}
     with path.open("xb") as file:
-        with pq.ParquetWriter(file, SCHEMA, store_schema=False, write_page_checksum=True, **options) as writer:
+        with pq.ParquetWriter(file, SCHEMA, **_WRITING) as writer:
             for start in range(0, len(rows), GROUP_ROWS):
                 writer.write_table(rows.take(order[start : start + GROUP_ROWS]).cast(SCHEMA))
         file.flush()

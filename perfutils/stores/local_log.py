@@ -160,9 +160,7 @@ def _address(folder: Path) -> str:
     real = folder.resolve()
     text = os.fsencode(real.as_posix()).decode("utf-8", "replace")
     if bad := re.search(r"%2f|[\\\x00-\x1f\x7f\ufffd]", text, re.IGNORECASE):
-        raise InputError(
-            f"{ascii(text)}: Delta Lake cannot use a path with {bad[0]!a} in it. Keep the store elsewhere."
-        )
+        raise InputError(f"{text!a}: Delta Lake cannot use a path with {bad[0]!a} in it. Keep the store elsewhere.")
     return real.as_uri()
 
 

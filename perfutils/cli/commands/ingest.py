@@ -1,0 +1,50 @@
+"""Add result files to a store, local or Kusto.
+
+Rows that the store already has are not added again, so it is safe to repeat an import.
+"""
+
+from perfutils.cli.labels import fill_from_ci, flag_labels, store_location
+
+
+class Flags:
+    source: list[str] = []  # Results to add: files, folders, globs or another store. [positional]
+    store: str | None = None  # A folder or kusto://HOST/DATABASE. By default PERFUTILS_STORE, else ./perf-history.
+    model: str | None = None  # The benchmark's name. Like each label below, it overrides what the files say.
+    backend: str | None = None  # The backend or execution provider.
+    device: str | None = None  # The device.
+    os: str | None = None  # The device's operating system.
+    pool: str | None = None  # The device's pool, such as private or public.
+    commit: str | None = None  # The commit that was measured. By default the files', else the CI job's.
+    commit_time: str | None = None  # When that commit was made, in ISO 8601. It orders the history.
+    branch: str | None = None  # The branch. By default the files', else the CI job's.
+    tag: dict[str, str] | None = None  # A setting that makes it a different benchmark, as k=v. Repeatable.
+    tag_columns: list[str] | None = None  # Columns of a plain table that are settings, not metrics.
+    day_first: bool = False  # Read 03/04/2025 as 3 April.
+    month_first: bool = False  # Read 03/04/2025 as 4 March.
+    strict: bool = False  # Stop at a file in a folder that cannot be read, instead of skipping it.
+    wait: bool = True  # Wait until Kusto confirms the rows. With --no-wait they are only queued.
+
+
+def main(flags: Flags) -> None:
+    from perfutils.sources import read_results
+    from perfutils.stores import is_store, open_store
+
+    store = open_store(store_location(flags.store))
+    results = read_results(
+        flags.source,
+        strict=flags.strict,
+        day_first=flags.day_first,
+        month_first=flags.month_first,
+        tag_columns=flags.tag_columns,
+        **flag_labels(flags),
+    )
+    if not any(map(is_store, flags.source)):  # History that is being copied was not measured by this CI job.
+        results = fill_from_ci(results)
+    new = store.add(results, wait=flags.wait)
+
+    rows = f"{new} new row" + "s" * (new != 1)
+    if new and store.queues and not flags.wait:
+        outcome = f"{rows} for {store.location} queued, not confirmed"
+    else:
+        outcome = f"Added {rows} to {store.location}"
+    print(f"{outcome}; {len(results) - new} already there." if new < len(results) else f"{outcome}.")

@@ -1,0 +1,195 @@
+"""Runs as Prometheus gauges: OpenMetrics text for a backfill, and the newest values for a Pushgateway.
+
+Prometheus' tools merge or drop what collides, and report success. So every collision is refused here.
+"""
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple, TextIO
+from urllib.parse import urlsplit
+
+import numpy as np
+import pandas as pd
+
+from perfutils.errors import InputError, ServiceError
+from perfutils.notes import warn
+from perfutils.results import series_labels, spread_failures
+from perfutils.results.tags import as_text
+from perfutils.services.prometheus_points import Naming, distinct_series, measured, rescale
+
+DEFAULT_PREFIX = "perfutils"
+TIMEOUT_S = 30
+
+_BASE_UNITS = {"ms": ("seconds", 1.0, 1e3), "MiB": ("bytes", 2.0**20, 1.0), "%": ("ratio", 1.0, 100.0)}
+
+
+class _Gauge(NamedTuple):
+    """One series under its Prometheus name. A value becomes `value * times / over` in base units."""
+
+    name: str
+    help: str
+    labels: dict[str, str]
+    times: float
+    over: float
+
+    def __str__(self) -> str:
+        return self.name + "{" + ",".join(f'{name}="{_escape(value)}"' for name, value in self.labels.items()) + "}"
+
+
+def write_openmetrics(runs: pd.DataFrame, file: TextIO, naming: Naming, merge_ties: bool = False) -> int:
+    """Write every run for `promtool tsdb create-blocks-from openmetrics`. Returns the number of points."""
+    runs = measured(runs)
+    ids, gauges = _gauges(runs, naming)
+    if undated := int(runs["time"].isna().sum()):
+        warn(f"{undated:,} of the points have no time of their own, and were given the present time.")
+    times = runs["time"].fillna(pd.Timestamp.now("UTC").floor("s"))
+    points = pd.DataFrame({"gauge": ids, "ms": times.array.as_unit("us").asi8 // 1000, "value": runs["value"]})
+    ties = points.duplicated(["gauge", "ms"])
+    if ties.any() and not merge_ties:
+        row = ties.idxmax()
+        when = "no time" if pd.isna(runs["time"][row]) else f"the time {times[row].isoformat(timespec='milliseconds')}"
+        raise InputError(
+            f"{runs['source'][row] or 'results'}: several runs of {series_labels(runs.loc[[row]])[row]}, "
+            f"{runs['metric'][row]}, have {when}, and Prometheus would keep only one of them. "
+            "Give each run its own time, or pass --merge-ties to export their median."
+        )
+    values = points.groupby(["gauge", "ms"])["value"].median()
+    family = None
+    for number, own in sorted(values.groupby("gauge"), key=lambda pair: gauges[pair[0]].name):
+        gauge, start = gauges[number], str(gauges[number])
+        if gauge.name != family:
+            family = gauge.name
+            file.write(f"# HELP {family} {_escape(gauge.help)}\n# TYPE {family} gauge\n")
+        file.writelines(
+            f"{start} {_number(rescale(value, gauge.times, gauge.over))} {_seconds(ms)}\n"
+            for ms, value in zip(own.index.get_level_values("ms").tolist(), own.tolist(), strict=True)
+        )
+    file.write("# EOF\n")
+    return len(values)
+
+
+class Gateway:
+    """A Pushgateway. It prints without the user name and password that its URL may hold."""
+
+    def __init__(self, url: str, job: str = DEFAULT_PREFIX) -> None:
+        self._url, self._job = url if "://" in url else f"http://{url}", job
+        try:
+            parts = urlsplit(self._url)
+            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            usable = False
+        if not usable or parts.query or parts.fragment or "/metrics/job" in parts.path:
+            raise InputError("--push needs a Pushgateway's address, such as http://HOST:9091, without /metrics/job.")
+        if not job:
+            raise InputError("--job is empty. Give the push a name.")
+        self._url, self._shown = parts.geturl(), parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+
+    def __str__(self) -> str:
+        return self._shown
+
+    def push(self, runs: pd.DataFrame, naming: Naming) -> int:
+        """Replace the group of this job and these series tags with each series' newest value. Returns how many."""
+        from prometheus_client import CollectorRegistry, push_to_gateway
+        from prometheus_client.metrics_core import GaugeMetricFamily
+
+        if "job" in naming.tags:
+            raise InputError("--series-tags: a push has its own label named job. Set that with --job.")
+        runs = spread_failures(runs)
+        # A series whose newest run failed is left out, since an older value would pass for a current one.
+        runs = measured(runs[~pd.Index(distinct_series(runs)[0]).duplicated(keep="last")])
+        families: dict[str, GaugeMetricFamily] = {}
+        for gauge, value in zip(_gauges(runs, naming)[1], runs["value"].tolist(), strict=True):
+            family = families.setdefault(gauge.name, GaugeMetricFamily(gauge.name, gauge.help))
+            family.add_sample(gauge.name, gauge.labels, rescale(value, gauge.times, gauge.over))
+        registry = CollectorRegistry(auto_describe=False)
+        registry.register(_Collected(list(families.values())))
+        group = {_legal(name): as_text(value) for name, value in naming.tags.items()}
+        push_to_gateway(self._url, self._job, registry, group, TIMEOUT_S, handler=self._handler)
+        return len(runs)
+
+    def _handler(self, url: str, method: str, timeout: float, headers: Any, data: bytes) -> Callable[[], None]:
+        import requests
+
+        def send() -> None:
+            # A redirect would turn the push into a GET, which succeeds and stores nothing. And older clients write
+            # a space in the path as +, which the gateway keeps.
+            address = self._url.rstrip("/") + url.removeprefix(self._url.rstrip("/")).replace("+", "%20")
+            try:
+                reply = requests.request(
+                    method, address, data=data, headers=dict(headers), timeout=timeout, allow_redirects=False
+                )
+            except requests.RequestException as error:
+                cause = re.search(r"\[(?:Errno -?\d+|WinError \d+|SSL[^]]*)\] ([^'\"(]+)|(timed out)", str(error))
+                why = (cause[1] or cause[2]).strip().lower() if cause else type(error).__name__
+                raise ServiceError(f"{self}: the push failed ({why}). Check that a Pushgateway is there.") from None
+            page = "html" in reply.headers.get("Content-Type", "")
+            if page or reply.status_code not in (200, 202):
+                said = "a web page" if page else " ".join(reply.text[:300].split()) or reply.reason
+                raise ServiceError(
+                    f"{self}: the push was not accepted (HTTP {reply.status_code}, {said}). "
+                    "Check the address and the credentials."
+                )
+
+        return send
+
+
+class _Collected:
+    def __init__(self, families: list[Any]) -> None:
+        self._families = families
+
+    def collect(self) -> list[Any]:
+        return self._families
+
+
+def _gauges(runs: pd.DataFrame, naming: Naming) -> tuple[np.ndarray, list[_Gauge]]:
+    """Each run's gauge as a number, and those gauges."""
+    ids, series = distinct_series(runs)
+    meanings: dict[tuple[str, str], str] = {}
+
+    def claim(kind: str, name: str, meaning: str, remedy: str) -> str:
+        if (other := meanings.setdefault((kind, name), meaning)) != meaning:
+            raise InputError(f"the {kind}s {other!r} and {meaning!r} would both be {name} in Prometheus. {remedy}")
+        return name
+
+    gauges: dict[str, _Gauge] = {}
+    for one in series:
+        metric, (top, slash, bottom) = one["metric"], one["unit"].partition("/")
+        base, times, over = _BASE_UNITS.get(top, ("", 1.0, 1.0))
+        suffix = base and f"_{base}" + (f"_per_{'second' if bottom == 's' else bottom}" if slash else "")
+        name = _legal(f"{naming.name or DEFAULT_PREFIX}_{metric.removesuffix(suffix)}{suffix}")
+        claim("metric", name, metric, "Export them one at a time, with --metric and --series-name.")
+
+        tags = {"benchmark": one["benchmark"], **naming.point_tags(one), "unit": "" if base else one["unit"]}
+        for tag, value in naming.tags.items():
+            if tags.get(tag, "") not in ("", as_text(value)):
+                raise InputError(f"--series-tags: the results already have {tag}={tags[tag]!r}. Rename the tag.")
+            tags[tag] = as_text(value)
+        remedy = "Rename one, or drop one with --ignore-tags."
+        labels = {claim("tag", _legal(tag), tag, remedy): value for tag, value in tags.items() if value}
+
+        help = naming.help or f"Benchmark metric {metric}: the median of a run's samples."
+        gauge = _Gauge(name, help, dict(sorted(labels.items())), times, over)
+        if gauges.setdefault(str(gauge), gauge) is not gauge:
+            raise InputError(f"two series would both be {gauge} in Prometheus. Filter one out, or change a tag.")
+    return ids, list(gauges.values())
+
+
+def _legal(name: str) -> str:
+    """`name` in the letters that every version of Prometheus takes. Names that start with __ are its own."""
+    name = re.sub(r"[^A-Za-z0-9_]", "_", name)
+    return name if name[:1].isalpha() else f"_{name.lstrip('_')}"
+
+
+def _escape(text: str) -> str:
+    return text.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")
+
+
+def _number(value: float) -> str:
+    return repr(value) if math.isfinite(value) else "NaN" if math.isnan(value) else "+Inf" if value > 0 else "-Inf"
+
+
+def _seconds(ms: int) -> str:
+    """Prometheus multiplies by 1000 and truncates, which can land a millisecond early. One more digit prevents it."""
+    text = f"{ms / 1000:.3f}"
+    return text.removesuffix(".000") if int(float(text) * 1000) == ms else f"{text}1"
