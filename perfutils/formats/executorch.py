@@ -1,0 +1,73 @@
+"""ExecuTorch's results as JSON: a saved reply of the PyTorch HUD, or the benchmark_results.json that `fetch` writes.
+
+Its workbooks and CSV files are plain tables under a line of JSON, and `tables` reads those.
+"""
+
+from typing import Any
+
+import pandas as pd
+
+from perfutils.errors import InputError
+from perfutils.formats.base import File, Options
+from perfutils.formats.tables.convert import results_of
+from perfutils.formats.tables.records import record_table
+from perfutils.formats.tables.roles import Roles
+from perfutils.formats.tables.titles import group_labels
+from perfutils.notes import warn
+from perfutils.results import results_table
+
+Group = dict[str, Any]
+"""One table of a reply: `groupInfo` (model, backend, device, arch) and its `rows`."""
+
+
+def read(file: File) -> pd.DataFrame | None:
+    groups = groups_in(file)
+    if not groups:
+        return None
+    results = group_results(groups, str(file), file.options)
+    if results.empty:
+        raise InputError(f"{file}: its tables have no rows. Fetch another range of time.")
+    return results
+
+
+def groups_in(file: File) -> list[Group] | None:
+    """The tables in a saved reply or in benchmark_results.json, or None if the file is neither."""
+    groups = []
+    for record in file.json.records():
+        pools = [record[pool] for pool in ("private", "public") if isinstance(record.get(pool), list)]
+        if not pools and "groupInfo" not in record:
+            return None
+        groups += [group for pool in pools for group in pool] if pools else [record]
+    if groups and file.json.damage:
+        warn(f"{file}, {file.json.damage[0]}. Its whole tables were read; any other is lost.")
+    if file.json and (not groups or any(isinstance(group, dict) and "groupInfo" in group for group in groups)):
+        return checked(groups, str(file))
+    return None
+
+
+def checked(groups: list[Any], place: str) -> list[Group]:
+    """`groups`, once each is seen to have a table's shape."""
+    for number, group in enumerate(groups, 1):
+        shaped = isinstance(group, dict) and isinstance(group.get("groupInfo"), dict)
+        if not (shaped and isinstance(group.get("rows"), list) and all(isinstance(row, dict) for row in group["rows"])):
+            raise InputError(
+                f'{place}, table {number}: lacks a "groupInfo" object or a list of "rows". Fetch it again.'
+            )
+    return groups
+
+
+def pool_of(group: Group) -> str:
+    info = group["groupInfo"]
+    return "private" if "private" in str(info.get("device")) or info.get("aws_type") == "private" else "public"
+
+
+def group_results(groups: list[Group], place: str, options: Options | None = None) -> pd.DataFrame:
+    """The tables' rows, failed jobs included, with the columns of the results table."""
+    options = options or Options()
+    tables = []
+    for number, group in enumerate(groups, 1):
+        if group["rows"]:
+            table = record_table(group["rows"], f"{place}, table {number}")
+            table.labels = group_labels(group["groupInfo"]) | {"pool": pool_of(group)}
+            tables.append(Roles(table, options.tag_columns))
+    return results_of(tables, place, options) if tables else results_table()

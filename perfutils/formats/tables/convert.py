@@ -1,0 +1,207 @@
+"""From a file's tables to rows of the results table."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from hashlib import blake2b
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from perfutils.formats.base import Options
+from perfutils.formats.tables.cells import is_nothing
+from perfutils.formats.tables.dates import read_times
+from perfutils.formats.tables.measurements import Kind, Measurements, measurements_in
+from perfutils.formats.tables.roles import Roles, key_of
+from perfutils.formats.tables.table import Column, combine, short
+from perfutils.notes import note, warn
+from perfutils.results.columns import first_rows
+from perfutils.results.ids import run_ids
+from perfutils.results.metrics import plain_name
+from perfutils.results.tags import decode_tags, encode_tags
+from perfutils.results.units import conversion
+
+_TEXTS = ("benchmark", "backend", "device", "os", "pool", "commit", "branch")
+_PRIVATE = re.compile(r" ?\(private\)", re.IGNORECASE)
+_WORDS = {"metric name": "the metric's name", "index": "row number (not used)", "unused": "not used"}
+
+
+def results_of(tables: list[Roles], place: str, options: Options) -> pd.DataFrame:
+    """One frame for all the tables of a file, with any of the results table's columns."""
+    parts = [_Part(roles, options) for roles in tables]
+    ids = iter(run_ids(content for part in parts for content in part.contents()))
+    pieces = [part.columns(ids) for part in parts]
+    sizes = [len(piece["value"]) for piece in pieces]
+    frame: dict[str, Any] = {}
+    for name, first in pieces[0].items():
+        if isinstance(first, Column):
+            offsets = np.cumsum([0, *(len(piece[name].distinct) for piece in pieces)])
+            codes = np.concatenate([piece[name].codes + offset for piece, offset in zip(pieces, offsets, strict=False)])
+            frame[name] = pd.array([text for piece in pieces for text in piece[name].distinct], "str").take(codes)
+        else:
+            frame[name] = np.concatenate([piece[name] for piece in pieces])
+    for name in ("time", "commit_time"):
+        frame[name] = pd.DatetimeIndex(frame[name], tz="UTC")
+    _describe(tables, place)
+    return pd.DataFrame(frame, index=pd.RangeIndex(sum(sizes)), copy=False)
+
+
+class _Part:
+    """One table's measurements, the labels of its rows, and which rows make up each run."""
+
+    def __init__(self, roles: Roles, options: Options) -> None:
+        self.roles, self.size = roles, len(roles.table.lines)
+        self.found = measurements_in(roles, options.decimal_comma)
+        self.labels = {name: self._label(name) for name in _TEXTS}
+        self._move_pool()
+        self.labels |= {"tags": self._mapping("tag", "tags"), "context": self._mapping("context", "context")}
+        day_first = True if options.day_first else False if options.month_first else None
+        self.times = {name: self._times(name, day_first) for name in ("time", "commit_time")}
+        run = roles.one("run")
+        self.given = _tidy(run, _whole) if run else Column.constant("", self.size)
+        sample = roles.one("sample")
+        self.samples = sample.spread(roles.numbers(sample).with_point, float) if sample else np.full(self.size, np.nan)
+        self.nameless = self.given.spread([not text for text in self.given.distinct], bool)[self.found.rows]
+        self.identifiers = self._mapping("identifier", "") if self.nameless.any() else Column.constant("", self.size)
+        self.runs = combine(self._run_of_row()[self.found.rows[self.nameless]])
+
+    def _label(self, name: str) -> Column:
+        default = self.roles.table.labels.get(name, "")
+        if (column := self.roles.one(name)) is None:
+            return Column.constant(default, self.size)
+        if name not in ("commit", "branch"):
+            self._point_out_twins(column)
+        return _tidy(column, lambda text: text or default)
+
+    def _point_out_twins(self, column: Column) -> None:
+        seen: dict[str, str] = {}
+        for position, text in enumerate(column.texts):
+            twin = seen.setdefault(" ".join(unicodedata.normalize("NFKC", text).casefold().rstrip(".").split()), text)
+            if twin != text:
+                where = self.roles.table.cell(column, position)
+                warn(
+                    f'{where}: "{short(text)}" and "{short(twin)}" count as two series. If they are one, spell them alike.'
+                )
+                return
+
+    def _move_pool(self) -> None:
+        """A device named "iPhone 15 (private)" is "iPhone 15" in the private pool."""
+        device = self.labels["device"]
+        private = [bool(_PRIVATE.search(text)) for text in device.distinct]
+        if any(private):
+            pool = self.labels["pool"]
+            codes = np.where(device.spread(private, bool), len(pool.distinct), pool.codes)
+            self.labels["pool"] = _tidy(Column("", [*pool.distinct, "private"], codes), str)
+            self.labels["device"] = _tidy(device, lambda text: _PRIVATE.sub("", text).strip())
+
+    def _mapping(self, role: str, own_name: str) -> Column:
+        """The columns of a role as one of JSON. A column named `own_name` may hold such JSON already."""
+        columns = self.roles.columns[role]
+        if not columns:
+            return Column.constant("", self.size)
+        codes = combine(*(column.codes for column in columns))
+        firsts = first_rows(codes)
+        mappings: list[dict[str, str]] = [{} for _ in firsts]
+        names: set[str] = set()
+        for column in columns:
+            name = plain_name(column.name) or "note"
+            while name in names:
+                name += "_"
+            names.add(name)
+            texts = column.texts if role == "context" else [_whole(text) for text in column.texts]
+            if role == "tag":
+                self._point_out_twins(column)
+            is_own = key_of(column.name) == own_name
+            for mapping, code in zip(mappings, column.codes[firsts].tolist(), strict=True):
+                text = texts[code]
+                mapping.update(decode_tags(text) if is_own and text.startswith("{") else {name: text})
+        return _tidy(Column("", list(map(encode_tags, mappings)), codes), str)
+
+    def _times(self, name: str, day_first: bool | None) -> np.ndarray:
+        column = self.roles.one(name)
+        if column is None:
+            return np.full(self.size, "NaT", "M8[us]")
+        if name == "time" and (clock := self.roles.one("time of day")):
+            days = column.mapped(lambda text: text.removesuffix("T00:00:00"))
+            texts = [day if is_nothing(day) else f"{day} {at}" for day, at in zip(days, clock.mapped(str), strict=True)]
+            column = Column.of(column.name, texts)
+        return read_times(self.roles.table, column, day_first)
+
+    def _keys(self) -> list[Column]:
+        return [*self.labels.values(), self.identifiers]
+
+    def _run_of_row(self) -> np.ndarray:
+        """Each row is a run, except that rows with the same labels and another metric or sample belong together."""
+        if self.roles.table.records is not None:
+            return self.roles.table.records
+        parts = [column.codes for role in ("metric name", "sample") for column in self.roles.columns[role]]
+        if not parts:
+            return np.arange(self.size)
+        labels = combine(*(column.codes for column in self._keys()), self.times["time"].view(np.int64))
+        places = combine(labels, *parts)
+        order = np.argsort(places, kind="stable")
+        copies = np.empty(self.size, np.int64)
+        copies[order] = np.arange(self.size) - np.searchsorted(places[order], places[order])
+        return combine(labels, copies)
+
+    def contents(self) -> Iterator[tuple[Any, ...]]:
+        """For each run with no id, its labels and values, the same whatever the order of columns and the units."""
+        if not len(self.runs):
+            return
+        found = Measurements(*(array[self.nameless] for array in self.found[:3]), self.found.kinds)  # type: ignore[call-arg]
+        marks, times, over = (np.array(one)[found.codes] for one in zip(*map(_fingerprint, found.kinds), strict=True))
+        packed = np.empty(len(marks), [("kind", "<i8"), ("value", "<f8")])
+        packed["kind"], packed["value"] = marks, np.where(np.isnan(found.values), 0, found.values * times / over)
+        order = np.lexsort((marks, self.runs))
+        data, ends = packed[order].tobytes(), np.cumsum(np.bincount(self.runs)) * packed.itemsize
+        rows = found.rows[first_rows(self.runs)]
+        labels = [np.array(column.distinct, object)[column.codes[rows]] for column in self._keys()]
+        values = (data[start:end] for start, end in pairwise([0, *ends.tolist()]))
+        yield from zip(*labels, self.times["time"][rows].view(np.int64).tolist(), values, strict=True)
+
+    def columns(self, ids: Iterator[str]) -> dict[str, Any]:
+        rows, values, codes, kinds = self.found
+        made = [next(ids) for _ in range(self.runs.max(initial=-1) + 1)]
+        runs = self.given.codes[rows]
+        runs[self.nameless] = len(self.given.distinct) + self.runs
+        return {
+            **{name: Column(name, column.distinct, column.codes[rows]) for name, column in self.labels.items()},
+            **{name: Column(name, [kind[n] for kind in kinds], codes) for n, name in enumerate(Kind._fields)},
+            **{name: times[rows] for name, times in self.times.items()},
+            "run": Column("run", self.given.distinct + made, runs),
+            "sample": self.samples[rows],
+            "value": values,
+        }
+
+
+def _tidy(column: Column, convert: Any) -> Column:
+    """The column with `convert` of each text, in which equal texts have equal codes."""
+    texts = Column.of(column.name, [convert(text) for text in column.texts])
+    return Column(column.name, texts.distinct, texts.codes[column.codes])
+
+
+def _whole(text: str) -> str:
+    """8.0 as 8, since pandas writes whole numbers so in a column that has a gap."""
+    return text[:-2] if text.endswith((".0", ",0")) and text[:-2].isdigit() else text
+
+
+def _fingerprint(kind: Kind) -> tuple[int, float, float]:
+    unit, times, over = conversion(kind.unit)
+    digest = blake2b(f"{kind.metric}\0{unit}\0{kind.error}".encode(), digest_size=8).digest()
+    return int.from_bytes(digest, "little", signed=True), times, over
+
+
+def _describe(tables: list[Roles], place: str) -> None:
+    names: dict[str, dict[str, None]] = defaultdict(dict)
+    for roles in tables:
+        for role, columns in roles.columns.items():
+            for column in columns:
+                names[role][f'"{short(column.name, 40)}"'] = None
+    said = (
+        f"{', '.join(list(columns)[:20])}{f' and {len(columns) - 20:,} more' if len(columns) > 20 else ''} as {_WORDS.get(role, role)}"
+        for role, columns in names.items()
+    )
+    note(f"{place}: read {'; '.join(said)}.")

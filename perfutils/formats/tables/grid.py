@@ -1,0 +1,149 @@
+"""Delimited text and workbooks as rows of cells, before anything is known of what the cells mean."""
+
+import csv
+import io
+import re
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from perfutils.errors import InputError
+from perfutils.files import MAX_BYTES, check_size
+from perfutils.notes import note, warn
+
+_SEPARATORS = "\t;,|"
+_END = "\0end\0"
+_CELL_NAME = re.compile(rb"""[\s:]r\s*=\s*["']([A-Za-z]+)(\d+)["']""")
+_FAR_CELL = re.compile(rb"""r\s*=\s*["'](?:[A-Za-z]{2,}\d|[A-Za-z]\d{7})""")
+_VALUELESS_CELL = re.compile(rb"""t=["']e["']|</f>(?:<v ?/>|<v></v>|</c>)""")
+_MAX_CELLS = MAX_BYTES // 32  # The workbook library takes 32 bytes for each cell of a sheet's outline, even if empty.
+
+
+@dataclass
+class Grid:
+    """Rows of cells. In text every cell is a `str`; a workbook also has numbers, dates and truth values."""
+
+    place: str
+    rows: list[list[Any]]
+    lines: Sequence[int]  # The line, or the sheet's row, on which each row starts.
+    separator: str = ""
+    sheet: str = ""
+    cut: bool = False  # The text stops with no line end.
+
+
+def csv_grid(text: str, place: str) -> Grid:
+    """The rows of delimited text, whatever its separator and line ends. An empty line is an empty row."""
+    text = text.lstrip("\ufeff").replace("\0", "")
+    stream = io.StringIO(text + f"\n{_END}", newline="")
+    rows: list[list[Any]] = []
+    separator = ""
+    while True:  # Opening lines that are not delimited.
+        start, line = stream.tell(), stream.readline()
+        if hint := re.fullmatch(r'"?sep=([^"\r\n])"?[,; \t]*[\r\n]*', line, re.IGNORECASE):
+            separator = hint[1]
+            rows.append([])
+        elif line.startswith(("```", '{"', "# ")) and not re.match(r"# [^,;\t]{0,24}[,;\t]", line):
+            rows.append([line.strip()])
+        else:
+            break
+    separator = separator or _find_separator(text[start : start + 100_000])
+    stream.seek(start)
+    csv.field_size_limit(MAX_BYTES)
+    reader = csv.reader(stream, delimiter=separator, skipinitialspace=True)
+    lines = list(range(1, len(rows) + 2))
+    first = lines[-1]
+    for row in reader:
+        rows.append(row)
+        lines.append(first + reader.line_num)
+    if rows.pop() != [_END]:
+        raise InputError(f"{place}, line {lines[-2]}: a quote opens here and never closes. Close it, or remove it.")
+    return Grid(place, rows, lines[:-2], separator, cut=not text.endswith(("\n", "\r")))
+
+
+def _find_separator(text: str) -> str:
+    """The separator that gives the most lines the width of a line of words, which would be their header."""
+
+    def merit(separator: str) -> tuple[int, int]:
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+        rows = [row for row in islice(reader, 200) if len(row) > 1]
+        widths = Counter(map(len, rows))
+        headed = {len(row) for row in rows[:50] if not any(re.fullmatch(r"[-+\d.,\s]*\d\s*", cell) for cell in row)}
+        # With a wrong separator, numbers stay glued to their neighbours by the right one.
+        glued = sum(bool(re.search(r"[\t;|]\s*\d|\d\s*[\t;|]", cell)) for row in rows for cell in row) > len(rows) / 2
+        return max(((widths[width] * (1 if glued else 2), width) for width in headed), default=(0, 0))
+
+    csv.field_size_limit(MAX_BYTES)
+    merits = {separator: merit(separator) for separator in _SEPARATORS if separator in text}
+    best = max(merits, key=merits.__getitem__, default=",")
+    if merits and merits[best][0] == 0:  # One column, whose commas are decimal marks; or no header at all.
+        return ";" if best == "," and "," not in text.strip().splitlines()[0] else best
+    return best
+
+
+def sheet_grids(data: bytes, place: str) -> Iterator[Grid]:
+    """The visible sheets of a workbook (xlsx, xlsb, xls or ods). A merged cell's value fills its first column."""
+    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    try:
+        if data.startswith(b"PK"):
+            _inspect(data, place)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        for index, about in enumerate(book.sheets_metadata):
+            if about.visible != SheetVisibleEnum.Visible:
+                note(f'{place}: passed over the hidden sheet "{about.name}".')
+            elif about.typ == SheetTypeEnum.WorkSheet:
+                sheet = book.get_sheet_by_index(index)
+                rows: list[list[Any]] = sheet.to_python()
+                top, left = sheet.start or (0, 0)
+                for (first, column), (last, _) in sheet.merged_cell_ranges or ():
+                    if top <= first < top + len(rows) and left <= column < left + len(rows[0]):
+                        _fill_down(rows[first - top : last - top + 1], column - left)
+                lines = range(top + 1, top + 1 + len(rows))
+                yield Grid(f'{place}, sheet "{about.name}"', rows, lines, sheet=about.name)
+    except (InputError, MemoryError, KeyboardInterrupt, GeneratorExit):
+        raise
+    except BaseException as error:  # A panic in the workbook library is no Exception.
+        raise InputError(
+            f"{place}: cannot be read as a workbook ({error}). If it opens in Excel, save it again with no password."
+        ) from error
+
+
+def _fill_down(rows: list[list[Any]], column: int) -> None:
+    """Repeat a merged label. A merged number stays single, since it may be one measurement."""
+    if rows and not (isinstance(rows[0][column], float) and rows[0][column] % 1):
+        for row in rows[1:]:
+            row[column] = rows[0][column]
+
+
+def _inspect(data: bytes, place: str) -> None:
+    """Refuse a workbook that would not fit in memory, and point out cells that the library reads as empty."""
+    valueless = 0
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        check_size(sum(part.file_size for part in archive.infolist()), place)
+        for part in archive.infolist():
+            if not part.filename.endswith(".xml") or "sheets/" not in part.filename:
+                continue
+            try:
+                xml = archive.read(part)
+            except zlib.error as error:
+                raise zipfile.BadZipFile(error) from error
+            valueless += len(_VALUELESS_CELL.findall(xml))
+            if _FAR_CELL.search(xml):
+                columns = rows = 0
+                for match in _CELL_NAME.finditer(xml):
+                    rows = max(rows, int(match[2]))
+                    columns = max(columns, sum((code & 31) * 26**n for n, code in enumerate(reversed(match[1][:9]))))
+                if rows * columns > _MAX_CELLS:
+                    raise InputError(
+                        f"{place}: a sheet spans {rows:,} rows by {columns:,} columns, which is over the limit of "
+                        "1 GiB in memory. Delete any stray cells far from the table, or save it as CSV."
+                    )
+    if valueless:
+        warn(
+            f"{place}: {valueless} of its cells read as empty, since they hold an error such as #DIV/0!, "
+            "or a formula that was never calculated."
+        )

@@ -1,0 +1,238 @@
+"""Finding the tables in a grid: past titles and comments, under one or two header rows, without the totals."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice, zip_longest
+from typing import Any
+
+from perfutils.errors import InputError
+from perfutils.formats.tables.cells import is_nothing, number_of, text_of
+from perfutils.formats.tables.dates import is_date
+from perfutils.formats.tables.grid import Grid
+from perfutils.formats.tables.table import Column, Table, short
+from perfutils.notes import note, warn
+from perfutils.results.units import is_unit, split_unit
+
+_TOTALS = {"total", "totals", "grand total", "subtotal", "average", "overall", "geomean", "summe", "gesamt", "合计"}
+_SUMMARIES = _TOTALS | {"sum", "mean", "avg", "median", "min", "max", "std", "stdev", "stddev", "std dev", "count"}
+_SUMMARY_SPELLINGS = {
+    spell(word) + end
+    for word in _SUMMARIES
+    for spell in (str, str.title, str.upper, str.capitalize)
+    for end in ("", ":")
+}
+_DECORATION = re.compile(r"```.*|[-=:+| ]{3,}")
+_COMMENT = re.compile(r"#(?!\d|N/A|$)")
+_SEARCHED = 200  # The header and the first number stand among this many filled rows.
+
+
+def tables_in(grid: Grid) -> Iterator[Table]:
+    """Each table in `grid`. Nothing where no row of words stands above a row with a number."""
+    start = _find_header(grid)
+    above = grid.rows[:start]
+    while start is not None:
+        names, body = _names(grid, start)
+        kept, start = _data_rows(grid, names, grid.rows[start], body)
+        if kept:
+            cells = list(zip_longest(*(grid.rows[row] for row in kept), fillvalue=""))
+            columns = [Column.of(name, column) for name, column in zip(names, cells, strict=False)]
+            lines = [grid.lines[row] for row in kept]
+            yield Table(grid.place, columns, lines, _line_word(grid), above, grid.sheet, grid.separator)
+
+
+def _texts(row: list[Any]) -> list[str]:
+    texts = [text_of(cell) for cell in row]
+    while texts and not texts[-1]:
+        texts.pop()
+    return texts
+
+
+def _has_value(row: list[Any]) -> bool:
+    """Whether the row holds a number or a date, as a header does not. "95%" and "99th percentile" are names."""
+    for cell in row:
+        number = number_of(cell)
+        if number and (not number.unit or (number.unit != "%" and is_unit(number.unit))):
+            return True
+    return any(is_date(text_of(cell)) for cell in row if cell != "")
+
+
+def _filled_rows(grid: Grid, rows: range) -> Iterator[tuple[int, list[str]]]:
+    for row in rows:
+        texts = _texts(grid.rows[row])
+        if texts and not _DECORATION.fullmatch("".join(texts)):
+            yield row, texts
+
+
+def _find_header(grid: Grid) -> int | None:
+    """The first row of words that is as wide as the rows of numbers under it."""
+    words: list[tuple[int, list[str]]] = []
+    numbers: list[tuple[int, list[str]]] = []
+    for row, texts in islice(_filled_rows(grid, range(len(grid.rows))), _SEARCHED):
+        if not _has_value(grid.rows[row]):
+            words.append((row, texts))
+        elif words:
+            numbers.append((row, texts))
+            if len(numbers) > 10 and row - words[-1][0] > 10:
+                break
+    if not numbers:
+        # Every run may have failed. Whether the columns' names bear that out is for the caller to say.
+        return max(words[:-1], key=lambda one: len(set(one[1])))[0] if words[1:] else None
+    usual = max(Counter(sum(map(bool, texts)) for _, texts in numbers).items(), key=lambda item: item[::-1])[0]
+    length = Counter(len(grid.rows[row]) for row, _ in numbers).most_common(1)[0][0]
+
+    def merit(candidate: tuple[int, list[str]]) -> tuple[int, bool, int, bool]:
+        row, texts = candidate
+        named = len(set(texts) - {""})
+        is_title = texts[0].endswith(":") or not _texts(grid.rows[row + 1]) or (usual == 1 and row + 1 != numbers[0][0])
+        return min(named, max(usual - 1, 2)), len(grid.rows[row]) == length, min(named, usual), not is_title
+
+    # A header follows no row of data that is as wide as it. Narrower ones are details such as "Runs, 10".
+    widest = {row: len(texts) for row, texts in numbers}
+    candidates = [
+        (row, texts)
+        for row, texts in words
+        if row < numbers[-1][0] and all(width < len(texts) for before, width in widest.items() if before < row)
+    ]
+    return max(candidates, key=merit)[0]
+
+
+def _names(grid: Grid, header: int) -> tuple[list[str], int]:
+    """The columns' names, helped by group names above and by a row of units below, and where the data starts."""
+    names = [text_of(cell) for cell in grid.rows[header]]
+    upper = _texts(grid.rows[header - 1]) if header and not _has_value(grid.rows[header - 1]) else []
+    body = header + 1
+    for row, texts in islice(_filled_rows(grid, range(body, len(grid.rows))), 2):
+        if _has_value(grid.rows[row]) or len(texts) > len(names):
+            break
+        units = [text.strip("()[] ") for text in texts]
+        if any(map(is_unit, units)) and all(is_unit(unit) or is_nothing(unit) for unit in units[1:] or units):
+            for n, unit in enumerate(units):
+                if is_unit(unit) and not split_unit(names[n], suffix=True)[1]:
+                    names[n] += f" ({unit})"
+        elif row == header + 1 and _subdivides(texts, names):
+            upper, names = names, texts + [""] * (len(names) - len(texts))
+            names = [name or group for name, group in zip(names, upper, strict=True)]
+        else:
+            break
+        body = row + 1
+    if len(upper) > 1:
+        names = _under_groups(names, upper)
+    first = next(_filled_rows(grid, range(body, len(grid.rows))), (0, [""]))[1]
+    if len(first) == len(names) + 1 and all(
+        _texts(grid.rows[row])[:1] == [str(n)] for n, row in enumerate(range(body, len(grid.rows))[:50], 1)
+    ):
+        names.insert(0, "")  # R writes no name over its row numbers.
+    return names, body
+
+
+def _subdivides(lower: list[str], upper: list[str]) -> bool:
+    """Whether `lower` has names where `upper` has a gap or a repeat, as under a group that spans columns."""
+    return any(
+        upper[n - 1] and upper[n] in ("", upper[n - 1]) and lower[n - 1] and lower[n] for n in range(1, len(lower))
+    )
+
+
+def _under_groups(names: list[str], groups: list[str]) -> list[str]:
+    """Join each name to the group above it, where the name is not enough or the group has the unit."""
+    counts, joined, group = Counter(names), [], ""
+    spanning = {name for name, count in counts.items() if count > 1 and name}
+    for name, above in zip_longest(names, groups[: len(names)], fillvalue=""):
+        group = above or group
+        stem, unit = split_unit(group)
+        if not name or name == above:
+            name, group = above, ""
+        elif unit and not split_unit(name, suffix=True)[1]:
+            name = f"{stem} {name} ({unit})"
+        elif name in spanning:
+            name = f"{group} {name}".strip()
+        joined.append(name)
+    return joined
+
+
+def _data_rows(grid: Grid, names: list[str], header: list[Any], body: int) -> tuple[list[int], int | None]:
+    """The rows that hold data, and the row of the next table's header if there is one."""
+    width, known = len(names), {text.casefold() for text in _texts(header) if text}
+    suspects = _SUMMARY_SPELLINGS | {cell for cell in header if cell != ""} | {text_of(cell) for cell in header if cell}
+    kept: list[int] = []
+    skipped: dict[str, list[int]] = {"comment": [], "summary": [], "note": [], "cut": [], "short": []}
+    firsts: Counter[Any] | None = None
+    following = None
+    for index, row in enumerate(islice(grid.rows, body, None), body):
+        plain = len(row) == width and row[0] != "" and row[1 % width] != "" and suspects.isdisjoint(row[:3])
+        if plain and not (type(row[0]) is str and row[0][0] in "#`-=: ") and (index < 1 or grid.rows[index - 1]):
+            kept.append(index)
+            continue
+        texts = _texts(row)
+        filled = [text for text in texts if text]
+        if not filled or (_DECORATION.fullmatch("".join(filled)) and (len(filled) == 1 or len(filled[0]) > 1)):
+            continue
+        if _COMMENT.match(texts[0]) and texts[0].casefold() not in known:
+            skipped["comment"].append(index)
+        elif _is_header(row, filled, known):
+            following = index
+            break
+        elif len(texts) > width and len(filled) > 1:
+            raise InputError(
+                f"{grid.place}, {_line_word(grid)} {grid.lines[index]}: has {len(texts)} cells under a header of "
+                f'{width}. Put quotes around any text or number that holds "{grid.separator}", or name every column.'
+            )
+        elif _is_summary(grid, index, texts, kept):
+            skipped["summary"].append(index)
+        elif len(filled) == 1 and width > 1 and not _has_value(row):
+            firsts = firsts or Counter(one[0] for one in grid.rows if one)
+            is_run = len(row) == width and texts[0] and (firsts[row[0]] > 1 or (width == 2 and not grid.sheet))
+            (kept if is_run else skipped["note"]).append(index)
+        elif (
+            len(row) < width and grid.cut and index == len(grid.rows) - 1 and kept and len(grid.rows[kept[-1]]) >= width
+        ):
+            skipped["cut"].append(index)
+        else:
+            kept.append(index)
+            if len(row) < len(_texts(header)):
+                skipped["short"].append(index)
+    _tell(grid, skipped)
+    return kept, following
+
+
+def _is_header(row: list[Any], filled: list[str], known: set[str]) -> bool:
+    shared = sum(text.casefold() in known for text in filled)
+    renamed = len(filled) > 1 and (filled[0].casefold() in known or any(split_unit(text)[1] for text in filled))
+    return (shared >= min(2, len(known)) or renamed) and not _has_value(row)
+
+
+def _is_summary(grid: Grid, index: int, texts: list[str], kept: list[int]) -> bool:
+    """Whether a row sums up others. A benchmark may be called "sum" or "mean", so the word alone is not enough."""
+    words = [(n, text.casefold().rstrip(":")) for n, text in enumerate(texts) if text and not number_of(text)]
+    position, word = next((one for one in words if one[1] in _SUMMARIES), (0, ""))
+    if not word or not kept:
+        return False
+    earlier = [_texts(grid.rows[row]) + [""] * len(texts) for row in kept[:20]]
+    if all(_has_value([row[position]]) for row in earlier):
+        return True
+    if len(words) > 1 or any(row[position].casefold() == word for row in earlier):
+        return False
+    blanks = [n for n, text in enumerate(texts) if not text]
+    if any(all(row[n] and not number_of(row[n]) for row in earlier) for n in blanks):
+        return True
+    rest = [_texts(row) for row in grid.rows[index + 1 : index + 10]]
+    at_end = all(len(row) < 2 or row[position : position + 1] in ([one] for one in _SUMMARY_SPELLINGS) for row in rest)
+    return at_end and word in _TOTALS
+
+
+def _line_word(grid: Grid) -> str:
+    return "row" if grid.sheet else "line"
+
+
+def _tell(grid: Grid, skipped: dict[str, list[int]]) -> None:
+    for kind, say, what in (
+        ("comment", note, "passed over a comment"),
+        ("summary", warn, "skipped a row that sums up the others"),
+        ("note", warn, "skipped a row that holds only text"),
+        ("cut", warn, "skipped the last row, which is cut short"),
+        ("short", warn, "a row has fewer cells than the header, so its last ones count as empty"),
+    ):
+        if rows := skipped[kind]:
+            shown = short(" ".join(text for text in _texts(grid.rows[rows[0]]) if text))
+            more = f" Likewise {len(rows) - 1:,} more." if rows[1:] else ""
+            say(f'{grid.place}, {_line_word(grid)} {grid.lines[rows[0]]}: {what} ("{shown}").{more}')

@@ -1,0 +1,173 @@
+"""The measurements in a table, long or wide: one for each cell that holds a value or a failure."""
+
+import re
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from perfutils.errors import InputError
+from perfutils.formats.tables.cells import is_nothing
+from perfutils.formats.tables.numbers import FAILURE, settle
+from perfutils.formats.tables.roles import Roles, failure_in, key_of, metric_of
+from perfutils.formats.tables.table import Column, combine, short
+from perfutils.notes import note, warn
+from perfutils.results.columns import first_rows
+from perfutils.results.metrics import plain_name
+from perfutils.results.units import conversion
+
+_VALUE = re.compile(r"(metric_)?(value|val|result|actual|score|measurement|reading)")
+_SHARES_UNIT = re.compile(
+    r"(^|_)(value|val|result|score|latency|time|duration|mean|avg|average|median|min|max|std|stdev|stddev|p\d+)(_|$)"
+)
+
+
+class Kind(NamedTuple):
+    metric: str
+    unit: str
+    error: str = ""
+
+
+class Measurements(NamedTuple):
+    """In the order of the table's rows. A failure's value is NaN."""
+
+    rows: np.ndarray
+    values: np.ndarray
+    codes: np.ndarray  # Positions in `kinds`.
+    kinds: list[Kind]
+
+
+def measurements_in(roles: Roles, decimal_comma: bool | None) -> Measurements:
+    table, columns = roles.table, roles.columns["metric"]
+    marks = {mark for column in columns for mark in roles.numbers(column).marks}
+    reported = _reported_failures(roles)
+    passed = reported == ""
+    parts: list[Measurements] = []
+    for column, (name, unit) in _names(columns).items():
+        values = settle(table, column, roles.numbers(column), marks, decimal_comma)
+        parts.append(_of_column(roles, column, name, unit, values, passed))
+
+    # What is left: runs that say that they failed, and rows with no value at all.
+    left = np.ones(len(passed), bool)
+    for part in parts:
+        left[part.rows] = False
+    rows = np.flatnonzero(left)
+    errors = reported[rows]
+    if report := roles.one("failure report"):
+        errors[(errors == "") & report.mapped(bool, bool)[rows]] = "FAILURE_REPORT"
+    if len(silent := rows[errors == ""]):
+        more = f" Likewise {len(silent) - 1:,} more." if len(silent) > 1 else ""
+        warn(f"{table.place}, {table.line_word} {table.lines[silent[0]]}: has no value, so it counts as failed.{more}")
+    names = roles.one("metric name") or Column.constant("", len(passed))
+    units = roles.one("unit") or Column.constant("", len(passed))
+    failures = Column.of("", list(zip(names.codes[rows].tolist(), units.codes[rows].tolist(), errors, strict=True)))
+    kinds = [
+        Kind(*_named_in_row(names.texts[name], "", units.texts[unit]), error or "no value")
+        for name, unit, error in failures.distinct
+    ]
+    return _joined([*parts, Measurements(rows, np.full(len(rows), np.nan), failures.codes, kinds)])
+
+
+def _names(columns: list[Column]) -> dict[Column, tuple[str, str]]:
+    """Each column's metric and unit. Where two would share a name, it keeps the unit, or else gets a number."""
+    names = {column: metric_of(column.name) for column in columns}
+    counts, seen = Counter(name for name, _ in names.values()), Counter[str]()
+    for column, (name, unit) in names.items():
+        name = plain_name(f"{name} {unit}") if counts[name] > 1 else name
+        seen[name] += 1
+        names[column] = (name if seen[name] == 1 else f"{name}_{seen[name]}", unit)
+    return names
+
+
+def _reported_failures(roles: Roles) -> np.ndarray:
+    errors = np.full(len(roles.table.lines), "", object)
+    for column in (*roles.columns["status"], *roles.columns["error"]):
+        said = column.spread([failure_in(column, text) for text in column.texts])
+        errors = np.where(said != "", said, errors)
+    return errors
+
+
+def _named_in_row(metric: str, column: str, unit: str) -> tuple[str, str]:
+    """The metric and unit of a cell in a long table, from its row's metric and unit and its column's name."""
+    if not metric:
+        return column, unit if column else ""
+    name, own = metric_of(metric)
+    if column and not _VALUE.fullmatch(column):
+        return f"{name}_{column}", unit or (own if _SHARES_UNIT.search(column) else "")
+    return name, own if is_nothing(unit) else unit
+
+
+def _unit_column(roles: Roles, name: str) -> Column | None:
+    """The column that gives this metric's unit: one that is named for it, or else a general one."""
+    bare = [metric for metric, unit in (metric_of(column.name) for column in roles.columns["metric"]) if not unit]
+    general = None
+    for column in roles.columns["unit"]:
+        stem = re.sub("units?$", "", key_of(column.name))
+        if stem and stem in key_of(name):
+            return column
+        if not (stem and any(stem in key_of(metric) for metric in bare)):
+            general = column
+    return general if bare == [name] or _SHARES_UNIT.search(name) else None
+
+
+def _of_column(
+    roles: Roles, column: Column, name: str, unit: str, values: np.ndarray, passed: np.ndarray
+) -> Measurements:
+    table, numbers = roles.table, roles.numbers(column)
+    said = np.isfinite(values)
+    said[numbers.words] = True
+    wanted = said[column.codes] & passed
+    if table.records is not None and not column.listed:
+        wanted &= np.diff(table.records, prepend=-1) != 0
+    rows = np.flatnonzero(wanted)
+    _tell_of_gaps(roles, column, said, passed)
+
+    nothing = Column.constant("", len(passed))
+    metrics, units = roles.one("metric name") or nothing, (not unit and _unit_column(roles, name)) or nothing
+    spelled = Counter(filter(None, numbers.units))
+    if spelled and not unit and metrics is units is nothing:
+        unit = spelled.most_common(1)[0][0]
+        bare = [n for n, own in enumerate(numbers.units) if not own and abs(values[n]) > 0]
+        if bare and len(set(map(conversion, spelled))) > 1:
+            raise InputError(
+                f"{table.cell(column, bare[0])}: {short(column.texts[bare[0]])} has no unit, and others there have "
+                f"{' or '.join(list(spelled)[:3])}. Give it one."
+            )
+        if bare:
+            warn(f"{table.cell(column, bare[0])}: has no unit, so it was read as {unit}, like the others there.")
+
+    # A kind depends on the row's metric and unit, and on the cell only where that has a unit or is no number.
+    special = np.zeros(len(values), np.intp) if not spelled else Column.of("", numbers.units).codes.copy()
+    special[numbers.words] = -1 - np.arange(len(numbers.words))
+    cells = column.codes[rows]
+    codes = combine(metrics.codes[rows], units.codes[rows], special[cells])
+    kinds = []
+    for row in rows[first_rows(codes)]:
+        cell = column.codes[row]
+        own = (numbers.units[cell] if spelled else "") or units.texts[units.codes[row]]
+        metric, found = _named_in_row(metrics.texts[metrics.codes[row]], name, "" if is_nothing(own) else own)
+        kinds.append(Kind(metric, found or unit, short(column.texts[cell], 200) if special[cell] < 0 else ""))
+    return Measurements(rows, values[cells], codes, kinds)
+
+
+def _tell_of_gaps(roles: Roles, column: Column, said: np.ndarray, passed: np.ndarray) -> None:
+    table, words = roles.table, roles.numbers(column).words
+    blanks = [n for n in np.flatnonzero(~said).tolist() if column.distinct[n] not in ("", None) and column.texts[n]]
+    odd = [n for n in words if not FAILURE.fullmatch(column.texts[n])]
+    for cells, say, what in (
+        (odd, warn, "is not a number, so it counts as a failure"),
+        (sorted(set(words) - set(odd)), note, "counts as a failure"),
+        (blanks, note, "counts as not measured"),
+    ):
+        if cells and (count := int((np.isin(column.codes, cells) & passed).sum())):
+            more = f" Likewise {count - 1:,} more there." if count > 1 else ""
+            say(f'{table.cell(column, cells[0])}: "{short(column.texts[cells[0]])}" {what}.{more}')
+
+
+def _joined(parts: list[Measurements]) -> Measurements:
+    offsets = np.cumsum([0, *(len(part.kinds) for part in parts)])
+    rows = np.concatenate([part.rows for part in parts])
+    order = np.argsort(rows, kind="stable")
+    codes = np.concatenate([part.codes + offset for part, offset in zip(parts, offsets, strict=False)])
+    values = np.concatenate([part.values for part in parts])
+    return Measurements(rows[order], values[order], codes[order], [kind for part in parts for kind in part.kinds])

@@ -1,0 +1,160 @@
+"""JSON records and Parquet as tables."""
+
+import io
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from perfutils.errors import InputError
+from perfutils.files import check_size
+from perfutils.formats.tables.roles import is_setting, metric_of
+from perfutils.formats.tables.table import Column, Table
+from perfutils.notes import note
+from perfutils.results.columns import COLUMNS
+
+_HOLDERS = ("results", "records", "data", "rows", "runs", "benchmarks", "measurements", "metrics", "entries", "items")
+_GROUPS = {
+    "metrics",
+    "results",
+    "result",
+    "stats",
+    "config",
+    "params",
+    "settings",
+    "meta",
+    "metadata",
+    "info",
+    "labels",
+}
+_MEASURED = re.compile(r"latenc|(^|_)times?(_|$)|duration|throughput|_per_s|(^|_)([fq]ps|values?|samples)$")
+_MAX_CELLS = 100_000_000
+
+
+def json_records(documents: list[Any], place: str) -> list[dict[str, Any]]:
+    """The records in an array, in JSON Lines, under a key such as "results", or as pandas writes a frame."""
+    records = []
+    for document in documents:
+        if isinstance(document, list):
+            records += document
+        elif len(documents) > 1 and not _holder(document):
+            records.append(document)
+        else:
+            records += _unwrap(document, place)
+    is_trace = any(isinstance(record, dict) and {"ph", "ts"} <= record.keys() for record in records[:100])
+    return records if all(isinstance(record, dict) for record in records) and not is_trace else []
+
+
+def _holder(document: dict[str, Any]) -> str | None:
+    lists = (key for key in _HOLDERS if isinstance(document.get(key), list))
+    return next((key for key in lists if document[key] and all(isinstance(one, dict) for one in document[key])), None)
+
+
+def _unwrap(document: dict[str, Any], place: str) -> list[Any]:
+    values = list(document.values())
+    if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
+        return [dict(zip(map(str, document["columns"]), row, strict=True)) for row in document["data"]]
+    if key := _holder(document):
+        outer = dict(_flatten({name: one for name, one in document.items() if name not in (key, "schema")}))
+        shared = {name: one for name, one in outer.items() if isinstance(one, str) or is_setting(name)}
+        if unused := list(outer.keys() - shared.keys()):
+            note(f'{place}: of what stands beside "{key}", did not use {", ".join(sorted(unused)[:10])}.')
+        return [shared | record for record in document[key]]
+    if not any(is_measured(name) for name, _ in _flatten(document)) and not any(map(is_measured, document)):
+        return []  # Settings of some kind: a lone object with numbers in it is not yet a result.
+    if all(isinstance(one, dict) and "0" in one for one in values):
+        return [{name: cells.get(row) for name, cells in document.items()} for row in values[0]]
+    if all(isinstance(one, list) and len(one) == len(values[0]) for one in values):
+        return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
+    if (
+        all(isinstance(one, dict) for one in values)
+        and not _GROUPS & document.keys()
+        and not any(map(is_measured, document))
+    ):
+        return [{"": name} | record for name, record in document.items()]
+    return [document]
+
+
+def is_measured(name: str) -> bool:
+    metric, unit = metric_of(name)
+    return bool(unit or _MEASURED.search(metric))
+
+
+def _flatten(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in record.items():
+        if not isinstance(value, dict):
+            yield prefix + key, value
+        elif key in ("tags", "context") and not prefix:
+            yield key, json.dumps(value, default=str)
+        else:
+            plain = key in _GROUPS and not prefix and not value.keys() & record.keys()
+            yield from _flatten(value, "" if plain else f"{prefix}{key}.")
+
+
+def record_table(records: list[dict[str, Any]], place: str) -> Table:
+    """A table with a column for each key. Nested keys are joined by dots, and a list of measurements is samples."""
+    if any(isinstance(value, dict) for record in records for value in record.values()):
+        records = [dict(_flatten(record)) for record in records]
+    names = dict.fromkeys(name for record in records for name in record)
+    if len(names) * len(records) > _MAX_CELLS:
+        raise InputError(
+            f"{place}: its {len(records):,} records have {len(names):,} different keys. Give them the same."
+        )
+    cells = {name: [record.get(name) for record in records] for name in names}
+    lists = {name for name, column in cells.items() if list in set(map(type, column))}
+    listed = {name for name in lists if is_measured(name) and all(map(_are_samples, cells[name]))}
+    for name in lists - listed:
+        cells[name] = [json.dumps(cell, default=str) if isinstance(cell, list) else cell for cell in cells[name]]
+    if not listed:
+        return Table(place, [Column.of(name, column) for name, column in cells.items()], range(1, len(records) + 1))
+
+    for name in listed:
+        cells[name] = [cell if isinstance(cell, list) else [cell] for cell in cells[name]]
+    sizes = [max(1, *map(len, row)) for row in zip(*(cells[name] for name in listed), strict=True)]
+    owners = np.repeat(np.arange(len(records)), sizes)
+    columns = []
+    for name, column in cells.items():
+        if name in listed:
+            padded = (cell + [None] * (size - len(cell)) for cell, size in zip(column, sizes, strict=True))
+            columns.append(Column.of(name, [sample for cell in padded for sample in cell]))
+            columns[-1].listed = True
+        else:
+            columns.append(Column.of(name, column))
+            columns[-1].codes = columns[-1].codes[owners]
+    return Table(place, columns, (owners + 1).tolist(), records=owners)
+
+
+def _are_samples(cell: Any) -> bool:
+    return not isinstance(cell, list) or all(type(sample) in (int, float, type(None)) for sample in cell)
+
+
+def parquet_table(data: bytes, place: str) -> Table | pd.DataFrame:
+    """The table in a Parquet file. A saved results table needs no interpreting, and comes back as a frame."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        file = pq.ParquetFile(io.BytesIO(data))
+        about = file.metadata
+        stored = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
+        check_size(max(stored, about.num_rows * about.num_columns), place)
+        table = file.read()
+        if set(COLUMNS) <= set(table.column_names):
+            return table.select(COLUMNS).to_pandas(ignore_metadata=True)
+        if any(pa.types.is_nested(kind) for kind in table.schema.types):
+            return record_table(table.to_pylist(), place)
+        columns = []
+        for name, cells in zip(table.column_names, table.columns, strict=True):
+            cells = cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
+            if pa.types.is_float32(cells.type) or pa.types.is_decimal(cells.type):
+                cells = cells.cast(pa.string()).cast(pa.float64())  # So that 12.3 is not 12.300000190734863.
+            elif pa.types.is_binary(cells.type) or pa.types.is_null(cells.type):
+                cells = cells.cast(pa.string())
+            coded = cells.combine_chunks().dictionary_encode(null_encoding="encode")
+            columns.append(Column(name, coded.dictionary.to_pylist(), coded.indices.to_numpy().astype(np.intp)))
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{place}: cannot be read as Parquet ({str(error)[:150]}). Check that it is whole.") from error
+    return Table(place, columns, range(1, table.num_rows + 1), "row")
