@@ -1,0 +1,48 @@
+"""Mends the invalid JSON that the profilers are known to write."""
+
+import json
+import re
+
+import msgspec
+
+from perfutils.files import decode
+from perfutils.profiles.dialects import Batch, Decoder
+
+# Each matches its writer's exact spacing: a file that was reformatted has been through a JSON parser already.
+_NAMES = re.compile(
+    r'("ph" : "X","name" :")((?:.|\n(?!\{"cat"))*?)(?=","args" : \{)'
+    r'|("(?:parent_name|ort_event_name)" : ")(.*?_kernel_time)(?=")'
+    r'|("cat": "\w+", "name": ")(.*)(?=", "pid": )'
+)
+_NOT_PLAIN = re.compile(r'["\\\x00-\x1f]')
+_VALID_TEXT = re.compile(r'(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+')
+_TRAILING_COMMA = re.compile(r"(?<=[}\]]),(?=\s*[}\]])")
+_NOT_A_NUMBER = re.compile(r'(?<=":) ?(?:-?(?:inf|nan|NaN|Infinity)|N/A)(?=\s*[,}])')
+
+
+def mend(data: bytes) -> bytes:
+    """`data` with its names escaped, stray commas and non-numbers removed, and legacy text in UTF-8."""
+    text = decode(data)
+    names = [found[found.lastindex or 0] for found in _NAMES.finditer(text)]
+    # One invalid name shows that the writer escapes nothing, so `dir\new` holds a backslash and no line break.
+    if not all(_VALID_TEXT.fullmatch(name) for name in set(names)):
+        text = _NAMES.sub(_escape, text)
+    return _NOT_A_NUMBER.sub("null", _TRAILING_COMMA.sub("", text)).encode()
+
+
+def decode_or_mend(decoder: Decoder, array_of_events: bytes) -> Batch | None:
+    """The events of a block, mended if need be. None where that takes more care than a worker gives."""
+    try:
+        try:
+            return decoder.decode(array_of_events)
+        except (msgspec.DecodeError, UnicodeError):
+            return decoder.decode(mend(array_of_events))._replace(repaired=True)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return None
+
+
+def _escape(found: re.Match[str]) -> str:
+    group = found.lastindex or 0
+    if not _NOT_PLAIN.search(found[group]):
+        return found[0]
+    return found[group - 1] + json.dumps(found[group])[1:-1]
