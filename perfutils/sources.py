@@ -13,6 +13,7 @@ from perfutils.errors import InputError
 from perfutils.formats.base import Options
 from perfutils.formats.collection import join
 from perfutils.formats.walk import read_files, report_skipped
+from perfutils.notes import warn
 from perfutils.results import Filters, drop_duplicates, narrowing, results_table, runs_table, select_metric
 from perfutils.results.filters import Choice, as_list
 from perfutils.results.labels import apply_labels, check_labels
@@ -44,8 +45,8 @@ def read_results(
     labels = check_labels(labels)
     listed = _listed(sources)
     paths = [source for source in listed if not isinstance(source, Store | pd.DataFrame)]
-    found, stores = _stores_among(files.expand(*paths))
-    tables = [store.read() for store in (*listed, *stores) if isinstance(store, Store)]
+    found = _outside_stores(files.expand(*paths))
+    tables = [store.read() for store in listed if isinstance(store, Store)]
     tables += [results_table(frame) for frame in listed if isinstance(frame, pd.DataFrame)]
     if found:
         table, skipped = read_files(found, options, strict)
@@ -156,13 +157,17 @@ def _is_address(source: str | os.PathLike[str]) -> bool:
     return isinstance(source, str) and "://" in source[2:30] and not Path(source).exists()
 
 
-def _stores_among(found: list[files.Found]) -> tuple[list[files.Found], list[Store]]:
-    """Separate the stores that lie in a folder from its other files: their Parquet files are not plain tables."""
-    roots = {path.parts[:-2] for path, named in found if not named and path.parts[-2:-1] == ("_delta_log",)}
+def _outside_stores(found: list[files.Found]) -> list[files.Found]:
+    """`found` without the files of any store that lies in a folder: `ingest .` must not import its own history."""
+    roots = sorted({path.parts[:-2] for path, named in found if not named and path.parts[-2:-1] == ("_delta_log",)})
     if not roots:
-        return found, []
-    others = [file for file in found if not any(file.path.parts[: len(root)] == root for root in roots)]
-    return others, [open_store(Path(*root)) for root in sorted(roots)]
+        return found
+    others = [file for file in found if file.named or all(file.path.parts[: len(root)] != root for root in roots)]
+    if not others:
+        raise InputError(f"{Path(*roots[0])}: is a store, and no other results were found. Name it to read it.")
+    for root in roots:
+        warn(f"Passed over the store {Path(*root)}. Name it to read it.")
+    return others
 
 
 def _names(listed: list[Source]) -> str:

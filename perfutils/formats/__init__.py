@@ -1,16 +1,27 @@
 """One reader per format, chosen by a file's content. `base` says how to add one."""
 
+from functools import cache
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
 
 from perfutils.errors import InputError
-from perfutils.formats.base import Claim, File, Options, Reading
+from perfutils.formats.base import Claim, File, Options, Reading, Run
 from perfutils.notes import warn
 
 # Module and title, in the order in which they are tried. Plain tables accept the most, so they come last.
 FORMATS = {
+    "google_benchmark": "Google Benchmark",
+    "pytest_benchmark": "pytest-benchmark",
+    "hyperfine": "hyperfine",
+    "llama_bench": "llama-bench",
+    "pytorch_v3": "PyTorch benchmark v3",
     "executorch": "ExecuTorch dataset",
+    "trtexec": "trtexec",
+    "genai": "onnxruntime-genai model_benchmark",
+    "tflite": "TFLite benchmark_model",
+    "perf_test": "onnxruntime_perf_test",
+    "ep_perf": "EP perf result folder",
     "tables": "plain table",
 }
 FOLDER_FORMATS = {"ep_perf": "EP perf result folder"}
@@ -19,10 +30,8 @@ FOLDER_FORMATS = {"ep_perf": "EP perf result folder"}
 def read_file(file: File) -> tuple[str, Reading]:
     """The title of the format that `file` is in, and what its reader makes of it."""
     for name, title in FORMATS.items():
-        if not _has(name, "read"):
-            continue
         try:
-            reading = import_module(f"{__name__}.{name}").read(file)
+            reading = _module(name).read(file)
         except InputError:
             raise
         except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
@@ -43,14 +52,12 @@ def read_file(file: File) -> tuple[str, Reading]:
 def read_folder(folder: Path, files: list[Path], options: Options) -> tuple[str, Claim] | None:
     """The title of the format that `folder` is in and what it holds, or None for an ordinary folder."""
     for name, title in FOLDER_FORMATS.items():
-        if _has(name, "read_folder") and (
-            claim := import_module(f"{__name__}.{name}").read_folder(folder, files, options)
-        ):
+        if claim := _module(name).read_folder(folder, files, options):
             return title, claim
     return None
 
 
-def _check_runs(file: File, title: str, runs: list) -> None:
+def _check_runs(file: File, title: str, runs: list[Run]) -> None:
     damage = file.json.damage if "json" in vars(file) and file.json else ()
     if not any(run.rows for run in runs):
         cause = f" ({damage[0]})" if damage else ""
@@ -62,5 +69,6 @@ def _check_runs(file: File, title: str, runs: list) -> None:
         warn(f"{file}, {damage[0]}{more}. Its whole records were read; any other is lost.")
 
 
-def _has(name: str, function: str) -> bool:
-    return bool(find_spec(f"{__name__}.{name}")) and hasattr(import_module(f"{__name__}.{name}"), function)
+@cache
+def _module(name: str) -> ModuleType:
+    return import_module(f"{__name__}.{name}")

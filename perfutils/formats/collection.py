@@ -1,6 +1,5 @@
 """Gathers what readers return into one results table, making no frame per file."""
 
-from collections.abc import Iterator
 from datetime import datetime
 from itertools import groupby
 from pathlib import Path
@@ -21,7 +20,8 @@ def collect(readings: list[tuple[Path, str, Reading]]) -> pd.DataFrame:
     """One results table from each file's path, name in the `source` column, and reading, in that order."""
     tables: list[pd.DataFrame] = []
     for are_runs, group in groupby(readings, key=lambda item: isinstance(item[2], list)):
-        tables += [_from_runs(group)] if are_runs else [_from_frame(*item) for item in group]
+        items = list(group)
+        tables += [_from_runs(items)] if are_runs else [_from_frame(*item) for item in items]
     return join(tables)
 
 
@@ -43,7 +43,7 @@ def _from_frame(path: Path, source: str, frame: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def _from_runs(readings: Iterator[tuple[Path, str, list[Run]]]) -> pd.DataFrame:
+def _from_runs(readings: list[tuple[Path, str, list[Run]]]) -> pd.DataFrame:
     rows: list[Row] = []
     labels, times, sizes = [], [], []
     for path, source, runs in readings:

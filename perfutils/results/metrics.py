@@ -23,7 +23,8 @@ MAIN_METRICS = (
 OPERATOR_METRIC = "op_time"
 
 _RATE = re.compile(
-    r"throughput|speed_?up|bandwidth|goodput|(^|_)(per_?(s|sec|second|minute)|[fqtri]ps|iops|[kmgt]?flops)(_|$)"
+    r"throughput|speed_?up|bandwidth|goodput|^provider_(node|time)_share$"
+    r"|(^|_)(per_?(s|sec|second|minute)|[fqtri]ps|iops|[kmgt]?flops)(_|$)"
 )
 _SIDE_ISSUE = re.compile(r"(^|_)(std|stdev|stddev|var|variance|min|max|p\d+|percentile|load|init|warmup|first)(_|$)")
 
@@ -82,9 +83,8 @@ def _find(metric: str, present: list[str]) -> str:
     if not present:
         return metric
     more = f" and {len(present) - 30:,} more" if len(present) > 30 else ""
-    raise InputError(
-        f"there is no metric {metric!r}.{suggest(metric, present)} Choose from: {', '.join(sorted(present)[:30])}{more}."
-    )
+    choices = ", ".join(sorted(present)[:30]) + more
+    raise InputError(f"there is no metric {metric!r}.{suggest(metric, present)} Choose from: {choices}.")
 
 
 def _preference(metric: str, unit: str) -> tuple[int, bool, str]:

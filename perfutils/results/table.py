@@ -21,7 +21,7 @@ from perfutils.results.columns import (
 )
 from perfutils.results.ids import run_ids
 from perfutils.results.tags import as_text, encode_tags, tidy_tags
-from perfutils.results.units import conversion, split_unit
+from perfutils.results.units import conversion, rescale, split_unit
 
 
 def results_table(rows: pd.DataFrame | Iterable[Mapping[str, Any]] = ()) -> pd.DataFrame:
@@ -140,7 +140,7 @@ def _convert_units(table: pd.DataFrame) -> None:
         metrics, units, times, over = zip(*after, strict=True)
         table["metric"] = pd.array(metrics, dtype="str").take(ids)
         table["unit"] = pd.array(units, dtype="str").take(ids)
-        table["value"] = table["value"] * np.array(times)[ids] / np.array(over)[ids]
+        table["value"] = rescale(table["value"].to_numpy(), np.array(times)[ids], np.array(over)[ids])
 
 
 def _name_runs(table: pd.DataFrame) -> None:

@@ -3,9 +3,11 @@
 import re
 from typing import NamedTuple
 
+import numpy as np
+
 
 class Conversion(NamedTuple):
-    """A value becomes `value * times / over` in `unit`. Dividing keeps 1500 us exactly 1.5 ms."""
+    """A value becomes `value * times / over` in `unit`."""
 
     unit: str
     times: float = 1.0
@@ -52,6 +54,16 @@ def conversion(unit: str) -> Conversion:
             seconds = bottom.times / 1e3
             return Conversion(f"{top.unit}/s", top.times * bottom.over / seconds, top.over)
     return Conversion(unit)
+
+
+def rescale(values: np.ndarray, times: np.ndarray, over: np.ndarray) -> np.ndarray:
+    """`values * times / over`, such that short decimals stay short: 63743.2 us is 63.7432 ms, not 63.743199999999995."""
+    with np.errstate(all="ignore"):
+        scaled = values * times / over
+        shift = 10.0 ** np.clip(11 - np.floor(np.log10(np.abs(scaled))), 0, 22)
+        short = np.round(scaled * shift) / shift
+        decimal = (times % 10 == 0) | (over % 10 == 0)
+        return np.where(decimal & (np.abs(short - scaled) <= np.abs(np.spacing(scaled))), short, scaled)
 
 
 def is_unit(text: str) -> bool:

@@ -1,0 +1,140 @@
+"""Google Benchmark's JSON and CSV. One execution is a run, and its repetitions are samples."""
+
+import csv
+import re
+from typing import Any
+
+from perfutils.errors import InputError
+from perfutils.formats import logs
+from perfutils.formats.base import File, Run
+from perfutils.notes import note, warn
+
+Entry = dict[str, Any]
+
+# Any other number in an entry is a counter.
+_FIELDS = frozenset(
+    """name run_name run_type family_index per_family_instance_index repetitions repetition_index threads iterations
+    real_time cpu_time time_unit label aggregate_name aggregate_unit error_occurred error_message skipped skip_message
+    """.split()  # noqa: SIM905
+)
+_FLUCTUATING = ("date", "mhz_per_cpu", "load_avg", "caches")
+_SUFFIXES = ("mean", "median", "stddev", "cv")
+_HEADER = re.compile(r'^"?name"?([,;\t])"?iterations"?\1"?real_time"?\1"?cpu_time\b', re.MULTILINE)
+_DATE = re.compile(r"^\d[\d/-]{7,9}[ T-]\d\d:\d\d:\d\d\S*", re.MULTILINE)
+
+
+def read(file: File) -> list[Run] | None:
+    outputs: list[tuple[Entry, list[Entry]]] = []
+    for record in file.json.records():
+        entries = record.get("benchmarks")
+        if isinstance(entries, list) and (_is_entry(entries[0]) if entries else "context" in record):
+            outputs.append((record.get("context") or {}, entries))
+        elif outputs and file.json.damage and _is_entry(record):  # The benchmark's own output broke up the array.
+            outputs[-1][1].append(record)
+    if outputs := outputs or _from_csv(file):
+        return [_run(file, context, entries) for context, entries in outputs]
+    if "Iterations" in file.text and re.search(r"Benchmark +Time(\(\w+\))? +CPU(\(\w+\))? +Iterations", file.text):
+        raise InputError(
+            f"{file}: this is Google Benchmark's rounded console table. Pass it --benchmark_out=FILE.json."
+        )
+    return None
+
+
+def _is_entry(entry: Any) -> bool:
+    return isinstance(entry, dict) and "name" in entry and not entry.keys().isdisjoint(("real_time", "run_type"))
+
+
+def _run(file: File, context: Entry, entries: list[Entry]) -> Run:
+    run = Run(
+        time=logs.moment(context.get("date")), context={k: v for k, v in context.items() if k not in _FLUCTUATING}
+    )
+    rows, skipped = run.rows, []
+    for name, entry in _without_aggregates(entries):
+        if entry.get("error_occurred"):
+            run.fail(entry.get("error_message"), name)
+        elif entry.get("skipped"):
+            skipped.append(name)
+        else:
+            unit = entry.get("time_unit") or "ns"
+            rows.append((name, "real_time", unit, float(entry["real_time"]), ""))
+            if "cpu_time" in entry:
+                rows.append((name, "cpu_time", unit, float(entry["cpu_time"]), ""))
+            if not _FIELDS.issuperset(entry):
+                counters = [key for key in entry if key and key not in _FIELDS and type(entry[key]) in (int, float)]
+                rows += [(name, key, "", float(entry[key]), "") for key in counters]
+    if skipped:
+        note(f"{file}: {len(set(skipped)):,} of the benchmarks skipped themselves, such as {skipped[0]}.")
+    return run
+
+
+def _without_aggregates(entries: list[Entry]) -> list[tuple[str, Entry]]:
+    """Each repetition with its benchmark's name. For a benchmark that has none: its median, else its mean."""
+    samples, aggregates, untyped = [], {}, None
+    for entry in entries:
+        kind = entry.get("run_type")
+        if kind == "iteration":
+            samples.append((entry["name"], entry))
+            continue
+        name, _, statistic = entry["name"].rpartition("_")
+        if kind:
+            name, statistic = entry.get("run_name", name), entry.get("aggregate_name", statistic)
+        else:
+            untyped = untyped or {other["name"]: other for other in entries}
+            if not _named_as_aggregate(name, statistic, entry, untyped):
+                samples.append((entry["name"], entry))
+                continue
+        if statistic == "median" or (statistic == "mean" and name not in aggregates):
+            aggregates[name] = entry
+    for name, entry in samples if aggregates else ():
+        if not entry.get("error_occurred"):
+            aggregates.pop(name, None)
+    return [*samples, *aggregates.items()]
+
+
+def _named_as_aggregate(name: str, suffix: str, entry: Entry, entries: dict[str, Entry]) -> bool:
+    """Whether an entry with no `run_type` is an aggregate. They never come alone, so a lone BM_mean is not."""
+    if suffix in _SUFFIXES:
+        return name in entries or any(f"{name}_{other}" in entries for other in _SUFFIXES if other != suffix)
+    deviation = entries.get(f"{name}_stddev")  # The user's own statistics, such as _max, share its iterations.
+    return suffix in ("BigO", "RMS") or (
+        deviation is not None and deviation.get("iterations") == entry.get("iterations")
+    )
+
+
+def _from_csv(file: File) -> list[tuple[Entry, list[Entry]]]:
+    text = logs.log_text(file, "real_time")
+    headers = list(_HEADER.finditer(text))
+    outputs = []
+    for place, header in enumerate(headers):
+        before = text[headers[place - 1].end() if place else 0 : header.start()]
+        lines = text[header.start() : headers[place + 1].start() if header is not headers[-1] else None].split("\n")
+        context = {"date": (_DATE.findall(before) or [""])[-1], "executable": logs.find(r"(?m)^Running (.*)", before)}
+        keys = _cells(lines[0], header[1])
+        entries = [entry for line in lines[1:] if (entry := _csv_entry(file, keys, line, header[1]))]
+        outputs.append((context, entries))
+    return outputs
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    try:
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter), [])]
+    except csv.Error:
+        return []
+
+
+def _csv_entry(file: File, keys: list[str], line: str, delimiter: str) -> Entry | None:
+    cells = _cells(line, delimiter)
+    entry: Entry = {key: cell for key, cell in zip(keys, cells, strict=False) if cell}
+    failed = entry.pop("error_occurred", "").lower()
+    if failed and "name" in entry:
+        return entry | {"error_occurred": failed in ("true", "1"), "skipped": True}
+    try:
+        for key in entry.keys() - {"name", "time_unit", "label", "error_message"}:
+            entry[key] = float((entry[key] if delimiter == "," else entry[key].replace(",", ".")).removesuffix("(ind)"))
+    except ValueError:
+        entry.clear()
+    if "real_time" in entry and "name" in entry and len(cells) >= min(len(keys), 8):
+        return entry
+    if line.startswith('"') or len(list(filter(None, cells))) > 3:  # Anything else is the benchmark's own output.
+        warn(f"{file}: left out a row that is cut short or damaged: {line[:80]}")
+    return None

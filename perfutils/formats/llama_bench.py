@@ -1,0 +1,37 @@
+"""The JSON and JSON Lines of llama.cpp's `llama-bench`. Each test is a run, told from the others by its settings."""
+
+from typing import Any
+
+from perfutils.formats import logs
+from perfutils.formats.base import File, Run
+
+_SIZES = ("n_prompt", "n_gen", "n_depth")
+_CONTEXT = ("build_number", "cpu_info", "model_filename", "model_size", "model_n_params")
+_NOT_SETTINGS = ("build_commit", "gpu_info", "backends", "test_time", *_CONTEXT)
+_OLD_BACKENDS = ("cuda", "opencl", "vulkan", "kompute", "metal", "sycl", "rpc", "gpu_blas", "blas")
+# New versions keep adding settings. Leaving out those that are off keeps a history in one piece.
+_OFF = (0, "0", "none", "auto", "0x0", "0.00")
+
+
+def read(file: File) -> list[Run] | None:
+    tests = [test for test in file.json.records() if "n_prompt" in test and ("samples_ts" in test or "avg_ts" in test)]
+    return [_run(test) for test in tests] or None
+
+
+def _run(test: dict[str, Any]) -> Run:
+    settings = {
+        key: int(value) if isinstance(value, bool) else value  # flash_attn was a bool, and became a number.
+        for key, value in test.items()
+        if key not in (*_NOT_SETTINGS, *_OLD_BACKENDS) and not key.endswith(("_ns", "_ts")) and value not in _OFF
+    }
+    run = Run(
+        backend=test.get("backends") or ",".join(name for name in _OLD_BACKENDS if test.get(name) not in (None, *_OFF)),
+        device=str(test.get("gpu_info") or test.get("cpu_info") or "").strip(),
+        tags=settings | {key: test.get(key, 0) for key in _SIZES},
+        context={key: test.get(key) for key in _CONTEXT},
+        time=logs.moment(test.get("test_time")),
+        commit="" if test.get("build_commit") == "unknown" else test.get("build_commit", ""),
+    )
+    model = logs.model_name(test.get("model_filename")) or test.get("model_type")
+    run.add("token_per_sec", test.get("samples_ts") or test["avg_ts"], "tokens/s", model)
+    return run

@@ -1,0 +1,84 @@
+"""What the tools' readers share: finding runs and numbers in a log, and reading names and dates."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import PurePosixPath
+from typing import Any
+
+from perfutils.formats.base import File, Run
+from perfutils.notes import warn
+
+NUMBER = r"(-?(?:\d++(?:\.\d*+)?(?:[eE][-+]?\d++)?|nan|inf))(?![,.]\d)"
+
+_ESCAPES = re.compile(r"\x1b\[[0-9;?]*+[ -/]*+[@-~]|\x00")
+_DATES = ("%Y/%m/%d-%H:%M:%S", "%m/%d/%Y-%H:%M:%S", "%m/%d/%y %H:%M:%S", "%a %b %d %H:%M:%S %Y")
+_GENERIC_NAMES = frozenset({"", ".", "..", "/", "model", "models", "engine", "onnx", "tflite", "tmp"})
+
+
+def log_text(file: File, *signs: str) -> str:
+    """The file's text without colour codes and with plain line ends; or "" unless it holds one of `signs`."""
+    text = file.text
+    if "\x1b" in text or "\x00" in text:
+        text = _ESCAPES.sub("", text)
+    if not any(sign in text for sign in signs):
+        return ""
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
+
+
+def sections(text: str, *landmarks: str) -> list[str]:
+    """`text` cut into runs, given patterns for lines that a run prints once each, in this order.
+
+    A landmark that repeats or goes back starts a new run, so this holds when any of them are missing.
+    """
+    found = sorted((match.start(), rank) for rank, mark in enumerate(landmarks) for match in re.finditer(mark, text))
+    starts: list[int] = []
+    last_rank, last_place = len(landmarks), 0
+    for place, rank in found:
+        if rank <= last_rank:
+            starts.append(text.rfind("\n", last_place, place) + 1 or (place if starts else 0))
+        last_rank, last_place = rank, place
+    return [text[start:end] for start, end in zip(starts, [*starts[1:], len(text)], strict=False)]
+
+
+def find(pattern: str, text: str) -> str:
+    """What the first match of `pattern` captures, or ""."""
+    match = re.search(pattern, text)
+    return match[1].strip() if match else ""
+
+
+def measure(run: Run, text: str, rules: Mapping[str, tuple[str, str]], benchmark: str = "") -> None:
+    """Add to `run` each metric whose pattern is found in `text`. In a pattern, # stands for the number."""
+    have = {row[1] for row in run.rows}
+    for metric, (pattern, unit) in rules.items():
+        if metric not in have and (number := find(pattern.replace("#", NUMBER), text)):
+            run.add(metric, float(number), unit, benchmark)
+
+
+def finished(file: File, runs: list[Run]) -> list[Run]:
+    """The runs that measured something or failed, with a warning about any other."""
+    empty = [str(number) for number, run in enumerate(runs, 1) if not run.rows]
+    if 0 < len(empty) < len(runs):
+        warn(f"{file}: left out run {', '.join(empty[:10])} of {len(runs)}, for which the log holds no timings.")
+    return [run for run in runs if run.rows]
+
+
+def model_name(path: Any) -> str:
+    """A model's name from its path: the file's stem, after its folder's name where the stem is only "model"."""
+    file = PurePosixPath(str(path or "").strip("\"' ").replace("\\", "/"))
+    if file.stem.lower() not in _GENERIC_NAMES:
+        return file.stem
+    folder = next((name for name in reversed(file.parent.parts) if name.lower() not in _GENERIC_NAMES), "")
+    return "/".join(filter(None, [folder, file.stem]))
+
+
+def moment(text: Any) -> datetime | None:
+    """The time that a tool printed, taken as UTC unless it names an offset; None if it cannot be read."""
+    if not isinstance(text, str) or not text:
+        return None
+    for layout in (None, *_DATES):
+        with suppress(ValueError, OverflowError):
+            time = datetime.strptime(text, layout) if layout else datetime.fromisoformat(text)
+            return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    return None
