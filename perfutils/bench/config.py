@@ -1,0 +1,132 @@
+"""The settings of a benchmark, and the TOML file that names model groups and providers."""
+
+import shutil
+import tomllib
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+
+from perfutils.bench.models import Model, find_models
+from perfutils.bench.providers import TRT_DEFAULTS, Provider, customized
+from perfutils.errors import InputError, suggest
+from perfutils.files import decode, locate, read_bytes
+
+Table = TypeVar("Table", bound=msgspec.Struct)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What is the same for every pair. The flags of `perfutils bench` describe each field."""
+
+    running_mode: str = "both"
+    rounds: int = 5
+    test_times: int = 100
+    warmup: float = 0.2
+    timeout: float = 600
+    input_data: str = "fix"
+    graph_enablement: str = "all"
+    threads: int | None = None
+    io_binding: bool = False
+    track_memory: bool = False
+    profile: bool = True
+    trt_ep_options: dict[str, str] = field(default_factory=TRT_DEFAULTS.copy)
+    cuda_ep_options: dict[str, str] = field(default_factory=dict)
+    trtexec: str | None = None
+    rtol: float | None = None
+    atol: float | None = None
+    percent_mismatch: float | None = None
+
+    def __post_init__(self) -> None:
+        floors = {"rounds": 1, "test_times": 1, "threads": 1, "timeout": 0.001}
+        for name in (*floors, "warmup", "rtol", "atol", "percent_mismatch"):
+            value, floor = getattr(self, name), floors.get(name, 0)
+            if value is not None and not floor <= value < float("inf"):
+                raise InputError(f"--{name.replace('_', '-')} is {value:g}. It must be a number from {floor:g} up.")
+
+    def tags(self) -> dict[str, Any]:
+        """The settings that make a different benchmark, where they are not the usual ones."""
+        names = ("input_data", "graph_enablement", "threads", "io_binding")
+        return {name: getattr(self, name) for name in names if getattr(self, name) != getattr(Settings, name)}
+
+
+class _File(msgspec.Struct):
+    groups: dict[str, Any] = {}
+    providers: dict[str, Any] = {}
+
+
+class _Group(msgspec.Struct):
+    models: list[str] | dict[str, str]
+    dims: dict[str, Annotated[int, msgspec.Meta(ge=0)]] = {}
+
+
+class _Provider(msgspec.Struct):
+    provider: str | None = None
+    options: dict[str, str | int | float | bool] = {}
+    threads: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    optimization: Literal["disable", "basic", "extended", "layout", "all"] | None = None
+    fp16: bool = False
+    library: str | None = None
+    python: str | None = None
+
+
+class Config:
+    """A configuration file. Its paths are relative to the file itself."""
+
+    def __init__(self, source: str) -> None:
+        self._path = locate(source).absolute()
+        try:
+            content = tomllib.loads(decode(read_bytes(self._path)))
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise InputError(f"{self._path}: not valid TOML ({error}). Mend the file.") from error
+        self._file = self._read(content, _File, "top level")
+
+    def providers(self) -> dict[str, Provider]:
+        return {name: self._provider(name, table) for name, table in self._file.providers.items()}
+
+    def models(self, groups: list[str]) -> list[Model]:
+        """The models of these groups, or of all."""
+        models, known = [], self._file.groups
+        for name in dict.fromkeys(groups or known):
+            if name not in known:
+                raise InputError(f"{self._path}: has no group {name}. Its groups are: {', '.join(known) or 'none'}.")
+            group = self._read(known[name], _Group, f"[groups.{name}]")
+            sources = group.models.items() if isinstance(group.models, dict) else [("", one) for one in group.models]
+            for alias, source in sources:
+                found = find_models(source, self._path.parent)
+                for model in found:
+                    title = alias if len(found) == 1 else f"{alias}/{model.name}"
+                    models.append(replace(model, name=title if alias else model.name, group=name, dims=group.dims))
+        return models
+
+    def _provider(self, name: str, table: Any) -> Provider:
+        given = self._read(table, _Provider, f"[providers.{name}]")
+        try:
+            start = customized(name, given.provider or name, given.library and self._locate(given.library))
+        except InputError as error:
+            raise InputError(f"{self._path}, [providers.{name}]: {error}") from error
+        return replace(
+            start,
+            options={key: str(value) for key, value in given.options.items()},
+            threads=given.threads,
+            optimization=given.optimization,
+            fp16=given.fp16 or start.fp16,
+            python=given.python and self._locate(given.python),
+        )
+
+    def _locate(self, name: str) -> str:
+        """Links are not followed: an environment's interpreter is a link that leads out of it."""
+        path = self._path.parent / locate(name)
+        return str(path) if path.exists() or Path(name).name != name else shutil.which(name) or str(path)
+
+    def _read(self, table: Any, kind: type[Table], place: str) -> Table:
+        keys = kind.__struct_fields__
+        for key in table if isinstance(table, dict) else ():
+            if key not in keys:
+                advice = suggest(key, keys) or f" The keys are {', '.join(keys)}."
+                raise InputError(f"{self._path}, {place}: unknown key {key}.{advice}")
+        try:
+            return msgspec.convert(table, kind)
+        except msgspec.ValidationError as error:
+            raise InputError(f"{self._path}, {place}: {str(error).replace('$.', '')}. Mend the file.") from error

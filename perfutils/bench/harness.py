@@ -1,0 +1,126 @@
+"""Takes every pair through its check and its rounds, saving as it goes."""
+
+import json
+import time
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from perfutils.bench import machine
+from perfutils.bench.config import Settings
+from perfutils.bench.csvs import write_csvs
+from perfutils.bench.journal import Journal
+from perfutils.bench.models import Model
+from perfutils.bench.pair import Pair, ProfileReader
+from perfutils.bench.providers import Provider
+from perfutils.bench.workload import Workload
+from perfutils.errors import InputError, suggest
+from perfutils.files import replacing
+from perfutils.formats.ep_perf import RESULTS
+from perfutils.notes import warn
+from perfutils.progress import progress
+
+
+class Harness:
+    """A plan that has been checked for bad input, with nothing yet written. `labels` are from `check_labels`."""
+
+    def __init__(
+        self, models: list[Model], providers: list[Provider], settings: Settings, folder: Path, labels: dict[str, Any]
+    ) -> None:
+        self.journal, self._settings, self._labels = Journal(folder), settings, labels
+        self.workloads: dict[tuple[str, bool], Workload] = {}
+        self.pairs = []
+        for model in _distinct(models):
+            for provider in providers:
+                key = (model.name, provider.needs_fp16_model and model.test_data_fp16 is not None)
+                if key not in self.workloads:
+                    self.workloads[key] = Workload(model, key[1], settings, self.journal.scratch)
+                self.pairs.append(Pair(self.workloads[key], provider, settings, labels))
+        self._check_dims()
+
+    def run(self, read_profile: ProfileReader, resume: bool = False) -> pd.DataFrame:
+        """Measure what is not yet done, and return the results table that the folder then holds."""
+        journal, facts = self.journal, machine.describe()
+        with journal.opened():
+            self._begin(resume)
+            schedule, next_save = self._schedule(), 0.0
+            try:
+                with progress(len(schedule), "Benchmarking", "step") as bar:
+                    for number, pair in schedule:
+                        done = journal.pairs.get(pair.key, [])
+                        if not any(step.failure or step.round == number for step in done):
+                            bar.set_postfix_str(f"{pair}, round {number}" if number else f"checking {pair}", False)
+                            step = pair.run(number, journal.folder, read_profile)
+                            journal.add(replace(step, context=facts | step.context))
+                            if (start := time.monotonic()) > next_save:
+                                self._save()
+                                next_save = time.monotonic() + 10 * (time.monotonic() - start)  # A tenth of the time.
+                        bar.update()
+            except KeyboardInterrupt:
+                self._save()
+                warn(f"What was measured is in {journal.folder}. Add --resume to go on from there.")
+                raise
+            return self._save()
+
+    def _schedule(self) -> list[tuple[int, Pair]]:
+        """Every pair once in each round, and in reverse every other round, so that drift hits all alike."""
+        rounds = 0 if self._settings.running_mode == "validate" else self._settings.rounds
+        return [(number, pair) for number in range(rounds + 1) for pair in self.pairs[:: -1 if number % 2 else 1]]
+
+    def _begin(self, resume: bool) -> None:
+        journal = self.journal
+        journal.load()
+        conflict = self._conflict()
+        if resume and conflict:
+            raise InputError(f"{journal.folder}: cannot resume, since {conflict}. Drop --resume to start again.")
+        # The harness's two commands, `-r validate` and then `-r benchmark`, are one run.
+        validated = all(len(steps) == 1 and "--rtol" in steps[0].recipe for steps in journal.pairs.values())
+        follows = validated and not conflict and all(pair.key in journal.pairs for pair in self.pairs)
+        if not journal.pairs or not (resume or (follows and self._settings.running_mode == "benchmark")):
+            journal.start_afresh(workload.context["group"] for workload in self.workloads.values())
+
+    def _conflict(self) -> str | None:
+        for pair in self.pairs:
+            now = json.loads(json.dumps(pair.recipe(timed=True)))
+            for step in self.journal.pairs.get(pair.key, []):
+                for name in now.keys() & step.recipe.keys():
+                    if now[name] != step.recipe[name]:
+                        return f"{pair} ran with {name} {step.recipe[name]}, which is now {now[name]}"
+        return None
+
+    def _save(self) -> pd.DataFrame:
+        results = self.journal.table(self._labels, checks=self._settings.running_mode == "validate")
+        if len(results):
+            with replacing(self.journal.folder / RESULTS) as path, path.open("wb") as file:
+                results.to_parquet(file, index=False, compression="zstd")
+            write_csvs(self.journal.folder, self.journal.pairs.values(), self._settings)
+        return results
+
+    def _check_dims(self) -> None:
+        workloads = self.workloads.values()
+        known = list(dict.fromkeys(name for workload in workloads for name in workload.dynamic))
+        for name, size in {name: size for one in workloads for name, size in one.model.dims.items()}.items():
+            if size < 0:
+                raise InputError(f"--dim {name}={size}: a size cannot be negative.")
+            if name not in known and not any(workload.failure for workload in workloads):
+                choices = f"Choose from {', '.join(known)}." if known else "Test data or the model fixes every size."
+                raise InputError(
+                    f"--dim {name}={size}: no input has that dynamic size.{suggest(name, known)} {choices}"
+                )
+
+
+def _distinct(models: list[Model]) -> list[Model]:
+    """Each model once. Files of the same name are told apart by their folders."""
+    models = list({(model.name, model.path): model for model in reversed(models)}.values())[::-1]
+    counts = Counter(model.name for model in models)
+    named: dict[str, Model] = {}
+    for model in models:
+        clash = counts[model.name] > 1 and model.name == model.path.stem
+        name = f"{model.path.parent.name}/{model.name}" if clash else model.name
+        if name in named:
+            raise InputError(f"{named[name].path} and {model.path} are both called {name}. Name them in --config.")
+        named[name] = replace(model, name=name.encode("utf-8", "replace").decode())
+    return list(named.values())

@@ -1,0 +1,89 @@
+"""Finding models: an .onnx file, a model_list.json, or a folder of model-zoo folders."""
+
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from perfutils.errors import InputError
+from perfutils.files import check_depth, decode, locate, read_bytes
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    path: Path
+    test_data: Path | None = None  # The folder that holds test_data_set_N.
+    path_fp16: Path | None = None
+    test_data_fp16: Path | None = None
+    group: str = "models"
+    dims: dict[str, int] = field(default_factory=dict)
+
+
+def find_models(source: str, workspace: Path) -> list[Model]:
+    """The models of one source. A list or a folder is a group of that name."""
+    path = (workspace / locate(source)).absolute()
+    if path.is_dir():
+        path = Path(os.path.normpath(path))
+        found, group = list(_from_folder(path, path)), path.name
+    elif not path.exists():
+        raise InputError(f"{path}: no such file or folder. Name an .onnx file, a model_list.json or a model folder.")
+    elif path.suffix.lower() == ".json":
+        found, group = list(_from_list(path, workspace)), path.stem
+    else:
+        alone = len(_model_files(path.parent)) <= 1 and any(path.parent.glob("test_data*/"))
+        return [Model(path.stem, path, path.parent if alone else None)]
+    if not found:
+        raise InputError(f"{path}: holds no model. Name an .onnx file, a model_list.json or a model folder.")
+    return [replace(model, group=group or "models") for model in found]
+
+
+def _model_files(folder: Path) -> list[Path]:
+    """A folder's models, without hidden files and the copies that the EP perf harness leaves behind."""
+    files = (path for path in folder.iterdir() if path.suffix.lower() == ".onnx" and not path.is_dir())
+    return sorted(path for path in files if not path.name.startswith(".") and "by_trt_perf" not in path.name)
+
+
+def _from_folder(folder: Path, root: Path, above: frozenset[Path] = frozenset()) -> Iterator[Model]:
+    if folder.resolve() in above:
+        return
+    files, parts = _model_files(folder), folder.relative_to(root).parts
+    test_data = folder if any(folder.glob("test_data*/")) else None
+    # Deeper down, the parent tells opset7/resnet from opset8/resnet, as in the EP perf harness.
+    name = f"{folder.name}_{folder.parent.name}" if len(parts) > 1 else folder.name
+    if test_data and not files:
+        files = [path for below in sorted(folder.glob("[!.]*/")) for path in _model_files(below)]
+    for path in files:
+        if len(files) == 1 and (parts or test_data):
+            yield Model(name, path, test_data)
+        else:
+            yield Model(f"{name}/{path.stem}" if parts else path.stem, path, test_data)
+    if not test_data:
+        for below in sorted(folder.glob("[!.]*/")):
+            yield from _from_folder(below, root, above | {folder.resolve()})
+
+
+def _from_list(path: Path, workspace: Path) -> Iterator[Model]:
+    text = decode(read_bytes(path))
+    check_depth(text, path)
+    try:
+        entries = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}). Mend the list.") from error
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise InputError(f"{path}: not a model list, which is an array of objects with model_name and model_path.")
+    bases = roots = [path.parent, workspace.absolute(), workspace.absolute() / "perf"]
+    for number, entry in enumerate(entries, 1):
+        fields = {key: value for key, value in entry.items() if isinstance(value, str) and value}
+        if "root_working_directory" in fields:
+            roots = [base / locate(fields["root_working_directory"]) for base in bases]
+            if "model_name" not in entry:
+                continue
+        if missing := [key for key in ("model_name", "model_path") if key not in fields]:
+            raise InputError(f"{path}, entry {number}: {missing[0]} is missing, or is not text. Add it.")
+        folders = [root / locate(fields.get("working_directory", ".")) for root in roots]
+        folder = next((one for one in folders if (one / fields["model_path"]).exists()), folders[0])
+        keys = ("test_data_path", "model_path_fp16", "test_data_path_fp16")
+        others = [folder / fields[key] if key in fields else None for key in keys]
+        yield Model(fields["model_name"], folder / fields["model_path"], others[0], others[1], others[2])

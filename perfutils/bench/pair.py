@@ -1,0 +1,165 @@
+"""One model on one provider: a check, and then rounds of timing, each in a fresh process."""
+
+import json
+import shutil
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from perfutils.bench import trtexec
+from perfutils.bench.config import Settings
+from perfutils.bench.journal import UNITS, Step, file_name
+from perfutils.bench.process import checked, run_job
+from perfutils.bench.providers import TRTEXEC, Provider
+from perfutils.bench.validation import PRECISIONS, Tolerance, says_nothing, validate
+from perfutils.bench.worker import Failure, load_tensors
+from perfutils.bench.workload import Workload
+from perfutils.errors import InputError
+from perfutils.files import replacing
+from perfutils.formats.ep_perf import PROFILES
+from perfutils.notes import warn
+
+ProfileReader = Callable[[Path], tuple[dict[str, float], dict[str, float]]]
+"""From a profile to the milliseconds of one inference: by operator, and by provider."""
+
+REFERENCE = Provider("CPU", "CPU")
+
+
+class Pair:
+    def __init__(self, workload: Workload, provider: Provider, settings: Settings, labels: dict[str, Any]) -> None:
+        self.workload, self.provider, self._settings = workload, provider, settings
+        self.key = (workload.model.name, provider.name)
+        self._labels = {name: str(value) for name, value in labels.items()}
+        self._folder = workload.folder / "providers" / file_name(provider.name)
+        self._infer_shapes = False
+
+    def recipe(self, timed: bool) -> dict[str, Any]:
+        """What a step depends on, by the name under which the user sets it."""
+        names = ["graph_enablement", "threads", "trt_ep_options", "cuda_ep_options"]
+        names += ["rtol", "atol", "percent_mismatch"] if self._settings.running_mode != "benchmark" else []
+        names += ["test_times", "input_data", "io_binding"] if timed else []
+        return {f"--{name.replace('_', '-')}": getattr(self._settings, name) for name in names} | {
+            "model file": self.workload.context.get("model_sha256"),
+            "provider settings": asdict(self.provider),
+            "--dim": self.workload.tags,
+            "labels": self._labels,
+        }
+
+    def run(self, number: int, output: Path, read_profile: ProfileReader) -> Step:
+        """Round `number`, or the check if it is 0. Whatever goes wrong with the pair becomes the step's failure."""
+        tags, now = self._settings.tags() | self.workload.tags, datetime.now(UTC).isoformat()
+        step = Step(*self.key, number, now, tags, {}, self.recipe(number > 0), self.provider.harness_name)
+        result: dict[str, Any] = {}
+        try:
+            if self.workload.failure:
+                raise self.workload.failure
+            result = self._measure(self._settings.test_times if number else 0)
+            spoiled_profile = result.pop("failure", None) if result.get("complete") else None
+            checked(result)
+            if self._settings.running_mode != "benchmark" and not (number and self.provider.engine == TRTEXEC):
+                result |= self._validate()
+            if spoiled_profile:
+                warn(f"{self}: was timed, but its profiled pass failed ({': '.join(spoiled_profile)})")
+            self._record(step, result, output, read_profile)
+        except Failure as failure:
+            step.failure = [failure.kind, " ".join(failure.message.split())[:2000]]
+        step.context = self.workload.context | self._context() | result.get("versions", {})
+        return step
+
+    def __str__(self) -> str:
+        return " on ".join(self.key)
+
+    @property
+    def _profile(self) -> str:
+        return f"{PROFILES}/{file_name(self.key[0])}/{file_name(self.key[1])}.json"
+
+    def _context(self) -> dict[str, str]:
+        provider, settings = self.provider, self._settings
+        options = dict(provider.chain(settings.trt_ep_options, settings.cuda_ep_options, provider.threads))
+        own = {"threads": provider.threads, "optimization": provider.optimization, "fp16": provider.fp16}
+        own = {name: value for name, value in own.items() if value} | options[provider.runtime_name]
+        context = {"provider": provider.engine, "provider_settings": json.dumps(own, sort_keys=True) if own else ""}
+        return context | ({"profile": self._profile} if settings.profile and provider.engine != TRTEXEC else {})
+
+    def _measure(self, calls: int) -> dict[str, Any]:
+        workload, model = self.workload, self.workload.model.path
+        (self._folder / "outputs.npz").unlink(missing_ok=True)
+        if self.provider.engine == TRTEXEC:
+            return trtexec.measure(workload, self.provider, self._settings, calls, self._folder)
+        if self.provider.needs_fp16_model:
+            model = workload.model.path_fp16 or workload.converted(model, "fp16")
+        if self._infer_shapes:
+            model = workload.converted(model, "shapes")
+        result = self._run_session(self.provider, model, calls, self._folder)
+        asks = "session_creation" not in result and "shape inference" in result.get("failure", ["", ""])[1].lower()
+        if asks and not self._infer_shapes:
+            self._infer_shapes = True
+            return self._measure(calls)
+        return result
+
+    def _run_session(self, provider: Provider, model: Path, calls: int, folder: Path) -> dict[str, Any]:
+        settings = self._settings
+        threads = provider.threads or settings.threads
+        job = {
+            "task": "measure",
+            "model": str(model),
+            "providers": provider.chain(settings.trt_ep_options, settings.cuda_ep_options, threads),
+            "library": provider.library,
+            "optimization": provider.optimization or settings.graph_enablement,
+            "threads": threads,
+            "inputs": str(self.workload.inputs),
+            "timed_inputs": str(self.workload.timed_inputs),
+            "calls": calls,
+            "warmup": settings.warmup,
+            "io_binding": settings.io_binding,
+            "profile": bool(calls) and settings.profile,
+        }
+        return run_job(job, folder, settings.timeout, provider.python, gpu=bool(calls) and settings.track_memory)
+
+    def _validate(self) -> dict[str, float]:
+        outputs, expected, settings = self._folder / "outputs.npz", self.workload.expected, self._settings
+        if not outputs.exists():
+            warn(f"{self}: was not validated, because trtexec exported no outputs.")
+            return {}
+        if not expected.exists():
+            shutil.copyfile(self._reference_outputs(), partial := expected.with_suffix(".partial"))
+            partial.replace(expected)
+            if says_nothing(load_tensors(expected)):
+                warn(f"{self.key[0]}: its outputs are all zero or NaN, so validation proves little. Give it test data.")
+        precision = max(self.workload.signature.precision, self.provider.precision, key=list(PRECISIONS).index)
+        tolerance = Tolerance(precision, settings.rtol, settings.atol, settings.percent_mismatch)
+        return validate(load_tensors(outputs), load_tensors(expected), tolerance)
+
+    def _reference_outputs(self) -> Path:
+        """With no expected outputs in the test data, those of the stock CPU provider stand in."""
+        if replace(self.provider, name=REFERENCE.name, custom=False) == REFERENCE:
+            return self._folder / "outputs.npz"
+        folder = self.workload.folder / "reference"
+        try:
+            checked(self._run_session(REFERENCE, self.workload.model.path, 0, folder))
+        except Failure as failure:
+            advice = "Give the model test data with outputs, or skip validation with -r benchmark."
+            raise Failure("no reference", f"the CPU provider gave no outputs ({failure}). {advice}") from failure
+        return folder / "outputs.npz"
+
+    def _record(self, step: Step, result: dict[str, Any], output: Path, read_profile: ProfileReader) -> None:
+        name, step.nodes = self.provider.runtime_name, result.get("nodes", {})
+        if not step.round and "session_creation" in result:
+            result["first_session_creation"] = result.pop("session_creation")
+        if total := sum(step.nodes.values()):
+            result["provider_node_share"] = 100 * step.nodes.get(name, 0) / total
+        if result.get("profile"):
+            profile = self._folder / result["profile"]
+            try:
+                step.operators, by_provider = read_profile(profile)
+            except InputError as error:
+                warn(f"{self}: was timed, but has no operator times ({error})")
+            else:
+                if spent := sum(by_provider.values()):
+                    result["provider_time_share"] = 100 * by_provider.get(name, 0) / spent
+                with replacing(output / self._profile) as kept:
+                    shutil.move(profile, kept)
+        values = {metric: result[metric] for metric in UNITS if metric in result}
+        step.metrics = {metric: value if isinstance(value, list) else [value] for metric, value in values.items()}

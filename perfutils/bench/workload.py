@@ -1,0 +1,76 @@
+"""What all providers of one model share: its inputs, its expected outputs and its converted copies."""
+
+from functools import cached_property
+from pathlib import Path
+
+from perfutils.bench import inputs
+from perfutils.bench.config import Settings
+from perfutils.bench.journal import file_name
+from perfutils.bench.models import Model
+from perfutils.bench.process import checked, run_job
+from perfutils.bench.worker import Failure, Tensors, save_tensors
+
+
+class Workload:
+    """Each file is made in the scratch folder when first wanted, and never beside the model."""
+
+    def __init__(self, model: Model, fp16_data: bool, settings: Settings, scratch: Path) -> None:
+        self.model, self._settings = model, settings
+        self._test_data = model.test_data_fp16 if fp16_data else model.test_data
+        self.folder = scratch / file_name(model.name) / ("fp16" if fp16_data else "fp32")
+        self.expected = self.folder / "expected.npz"
+        self.tags, self.context = dict(model.dims), {"group": file_name(model.group)}
+        self.failure: Failure | None = None
+        self.dynamic: list[str] = []
+        try:
+            self.signature = inputs.read_signature(model.path)
+            self._sets = inputs.find_test_sets(self._test_data)
+        except Failure as failure:
+            self.failure = failure
+            return
+        self.dynamic = [] if self._sets else self.signature.dynamic()
+        self.tags = {name: size for name, size in model.dims.items() if name in self.dynamic}
+        self.context["model_sha256"] = self.signature.digest
+
+    @cached_property
+    def inputs(self) -> Path:
+        """The inputs that are validated. Reading them also finds the expected outputs, if the test data has any."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        signature = self.signature
+        feeds = [inputs.read_test_set(one, "input", signature.inputs, signature.optional) for one in self._sets]
+        outputs = [inputs.read_test_set(one, "output", signature.outputs, {}) for one in self._sets]
+        feeds = feeds or [inputs.generate(signature, self.model.dims)]
+        if any(outputs):
+            save_tensors(self.expected, outputs)
+        self.context["inputs"] = "; ".join(f"{name} {_shape(value)}" for name, value in feeds[0].items())
+        if self._settings.input_data == "random":
+            self._save("random", [inputs.randomize(feeds[0], seed) for seed in range(1, inputs.RANDOM_SETS + 1)])
+        return self._save("fix", feeds)
+
+    @property
+    def timed_inputs(self) -> Path:
+        return self.inputs.with_stem(self._settings.input_data)
+
+    def assumed_sizes(self) -> dict[str, int]:
+        """The dynamic sizes that nobody set."""
+        sizes = inputs.dynamic_sizes(self.signature, self.model.dims) if self.dynamic else {}
+        return {name: size for name, size in sizes.items() if name not in self.model.dims}
+
+    def converted(self, source: Path, to: str) -> Path:
+        """A copy of `source` in "fp16", or with its "shapes" inferred."""
+        folder = self.folder / file_name(f"{to} {source}")
+        if not (folder / "model.onnx").exists():
+            try:
+                checked(run_job({"task": "convert", "model": str(source), "to": to}, folder, self._settings.timeout))
+            except Failure as failure:
+                work = "conversion to fp16" if to == "fp16" else "symbolic shape inference"
+                raise Failure("script error", f"{work} failed: {failure}") from failure
+        return folder / "model.onnx"
+
+    def _save(self, name: str, sets: list[Tensors]) -> Path:
+        save_tensors(path := self.folder / f"{name}.npz", sets)
+        return path
+
+
+def _shape(value: object) -> str:
+    return str(list(getattr(value, "shape", ()))).replace(" ", "")
