@@ -14,18 +14,22 @@ __all__ = [
     "assess_stability",
     "find_change_points",
     "open_store",
+    "query_kusto",
     "read_profile",
     "read_results",
     "read_runs",
+    "read_sides",
 ]
 
 _HOMES = {
     "assess_stability": "stats.stability",
     "find_change_points": "stats.changepoints",
     "open_store": "stores",
+    "query_kusto": "services.kusto",
     "read_profile": "profiles",
     "read_results": "sources",
     "read_runs": "sources",
+    "read_sides": "sides",
 }
 
 

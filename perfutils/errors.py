@@ -21,8 +21,18 @@ class ServiceError(RuntimeError):
     """Something that perfutils relies on is missing, down or refusing. The input may be fine."""
 
 
+class NotebookError(RuntimeError):
+    """A cell failed in the kernel. This carries the exit status that its error had there."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
 def explain(error: BaseException) -> tuple[int, str]:
     """The exit status for `error`, and a short message in place of its traceback."""
+    if isinstance(error, NotebookError):
+        return error.status, str(error)
     if isinstance(error, InputError):
         return BAD_INPUT, str(error)
     if isinstance(error, ServiceError):

@@ -15,8 +15,9 @@ ROOT = Path(__file__).resolve().parents[1]
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["PATH"] = os.pathsep.join([str(ROOT / ".tools" / "bin"), os.environ["PATH"]])
-for name in [name for name in os.environ if name.startswith(("GITHUB_", "CI_COMMIT_", "HUD_", "PERFUTILS_STORE"))]:
-    del os.environ[name]
+for name in list(os.environ):
+    if name.startswith(("GITHUB_", "CI_COMMIT_", "HUD_", "AZURE_", "PERFUTILS_STORE", "PERFUTILS_KUSTO")):
+        del os.environ[name]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=50, suppress_health_check=list(HealthCheck)

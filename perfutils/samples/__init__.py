@@ -3,8 +3,10 @@
 from pathlib import Path
 
 from perfutils.errors import InputError
+from perfutils.notes import note
 
 PREFIX = "sample:"
+NOTE = "is a recording that comes with perfutils."
 
 
 def find(source: str) -> Path:
@@ -14,4 +16,5 @@ def find(source: str) -> Path:
     name = source.removeprefix(PREFIX)
     if name not in known:
         raise InputError(f"{source}: there is no such sample. The samples are: {', '.join(sorted(known))}.")
+    note(f"{source} {NOTE}")
     return known[name]

@@ -1,0 +1,27 @@
+"""Make every report from the bundled samples, with an index page."""
+
+from perfutils import files
+from perfutils.report.places import reports_folder
+from perfutils.runner.notebook import Notebook, bundled
+
+_STORY = ["regressions", "compare", "profile_diff", "hotspots", "providers", "stability", "fetch"]
+_INTRO = (
+    "Each report below is one notebook, run on real ONNX Runtime recordings that come with perfutils. "
+    "Start with the first: one commit changed a model, and the report finds the commit and names the operator."
+)
+
+
+class Flags:
+    output_dir: str | None = None  # Folder for the reports and their index.html. By default reports/demo.
+
+
+def main(flags: Flags) -> None:
+    from perfutils.runner.publish import run_report
+
+    folder = files.locate(flags.output_dir) if flags.output_dir else reports_folder() / "demo"
+    for name in [name for name in _STORY if name in bundled()]:
+        report = run_report(Notebook.read(bundled()[name]), {}, str(folder / name))
+        print(f"{report.summary['title']}\n  {report.summary['answer']}\n  {report.page}\n", flush=True)
+    from perfutils.runner.index import write_index
+
+    print(f"Open {write_index(folder, _STORY, _INTRO)}")

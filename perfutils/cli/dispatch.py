@@ -1,0 +1,111 @@
+"""Finds the command that a command line names, and runs it."""
+
+import ast
+from importlib import import_module
+from pathlib import Path
+from types import SimpleNamespace
+
+import perfutils
+from perfutils.cli import flags, terminal
+from perfutils.cli.usage import describe
+from perfutils.errors import BAD_INPUT, GATE_FAILED, InputError, suggest
+from perfutils.notes import warn
+from perfutils.runner.notebook import Notebook, bundled
+from perfutils.runner.parameters import Parameter, read_parameters
+
+_COMMANDS = {path.stem: path for path in sorted((Path(__file__).parent / "commands").glob("[!_]*.py"))}
+_RUN = "Run any notebook of yours as a report: perfutils run NOTEBOOK [its flags]."
+_OUTPUT_DIR = Parameter("output_dir", None, str, help="Folder for the report. By default a new one in reports/.")
+
+
+def dispatch(words: list[str]) -> int:
+    if not words or words[0] == "help" or _wants_help(words[:1]):
+        if words[1:]:
+            return dispatch([words[1], "--help"])
+        print(_overview())
+        return 0 if words else BAD_INPUT
+    if words[0].lower() == "--version":
+        print(f"perfutils {perfutils.__version__}")
+        return 0
+    names = {flags.plain(name): name for name in [*bundled(), *_COMMANDS, "run"]}
+    name = names.get(flags.plain(words[0]))
+    if name is None:
+        hint = suggest(words[0].lower(), map(_dashed, names.values())) or " See perfutils --help."
+        raise InputError(f"there is no command {words[0]}.{hint}")
+    if name == "run":
+        return _run_own_notebook(words[1:])
+    if name in _COMMANDS:
+        return _run_command(name, words[1:])
+    return _run_notebook(Notebook.read(bundled()[name]), words[1:], _dashed(name), strict=True)
+
+
+def _run_own_notebook(words: list[str]) -> int:
+    at = next((index for index, word in enumerate(words) if word.endswith(".ipynb")), 0)
+    if not words or words[at].startswith("-"):
+        if not _wants_help(words):
+            raise InputError("run needs a notebook: perfutils run NOTEBOOK [its flags].")
+        print(f"usage: perfutils run NOTEBOOK [flags]\n\n{_RUN}\nperfutils run NOTEBOOK --help lists those flags.")
+        return 0
+    return _run_notebook(Notebook.read(words[at]), words[:at] + words[at + 1 :], f"run {words[at]}", strict=False)
+
+
+def _run_notebook(notebook: Notebook, words: list[str], command: str, strict: bool) -> int:
+    parameters = notebook.parameters
+    if not any(parameter.name == "output_dir" for parameter in parameters):
+        parameters.append(_OUTPUT_DIR)
+    if _wants_help(words):
+        print(describe(parameters, command, f"{notebook.title} {notebook.summary}"))
+        return 0
+    values = flags.parse(parameters, words, command, strict)
+    declared = next(parameter.default for parameter in parameters if parameter.name == "output_dir")
+    output_dir = values.pop("output_dir", declared if isinstance(declared, str) else None)
+    from perfutils.runner.publish import run_report
+
+    report = run_report(notebook, values, output_dir)
+    for text in report.summary.get("warnings", ()):
+        warn(text)
+    terminal.print_summary(report.summary)
+    print(report.page)
+    gate = report.summary.get("gate")
+    return GATE_FAILED if gate and not gate["passed"] else 0
+
+
+def _run_command(name: str, words: list[str]) -> int:
+    """A command's `Flags` class is read like a parameters cell, unless it takes the flags of a notebook."""
+    module = import_module(f"perfutils.cli.commands.{name}")
+    if hasattr(module, "FLAGS_FROM"):
+        parameters = [p for p in Notebook.read(bundled()[module.FLAGS_FROM]).parameters if p.name not in module.WITHOUT]
+    else:
+        parameters = read_parameters(_COMMANDS[name].read_text(encoding="utf-8"), name, inside="Flags")
+    if _wants_help(words):
+        print(describe(parameters, name, module.__doc__ or ""))
+        return 0
+    values = module.Flags() if hasattr(module, "Flags") else SimpleNamespace()
+    vars(values).update({p.name: p.default for p in parameters if p.default is not ...})
+    vars(values).update(flags.parse(parameters, words, name))
+    return module.main(values) or 0
+
+
+def _wants_help(words: list[str]) -> bool:
+    return any(word.lower() in ("-h", "--help") for word in words)
+
+
+def _dashed(name: str) -> str:
+    return name.replace("_", "-")
+
+
+def _overview() -> str:
+    reports = {_dashed(name): _title(path) for name, path in bundled().items()}
+    commands = {name: ast.get_docstring(ast.parse(path.read_bytes())) or "" for name, path in _COMMANDS.items()}
+    lines = ["usage: perfutils COMMAND [flags]"]
+    for heading, entries in (("Reports (each is a notebook)", reports), ("Commands", {**commands, "run": _RUN})):
+        lines += ["", f"{heading}:", *(f"  {name:14}{text.splitlines()[0]}" for name, text in sorted(entries.items()))]
+    lines += ["", "perfutils COMMAND --help lists a command's flags. Start with: perfutils demo"]
+    return "\n".join([*lines, "Exit status: 0 done, 1 a gate failed, 2 bad input or usage, 3 anything else."])
+
+
+def _title(path: Path) -> str:
+    try:
+        return Notebook.read(path).title
+    except InputError:
+        return "(this notebook cannot be read)"

@@ -1,0 +1,91 @@
+"""The look that every chart shares, and how one becomes an image."""
+
+import base64
+import io
+import re
+import warnings
+from typing import Any
+
+import matplotlib
+from cycler import cycler
+from matplotlib.figure import Figure
+
+from perfutils.report.words import shorten, visible
+
+__all__ = ["figure", "label"]
+
+# Okabe and Ito's colour-blind-safe palette.
+PALETTE = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#7A8594"]
+COLORS = {
+    "main": "#0072B2",
+    "second": "#E69F00",
+    "bad": "#D55E00",
+    "good": "#009E73",
+    "warning": "#E69F00",
+    "neutral": "#8B95A3",
+    "faint": "#DFE3E9",
+    "ink": "#1C2430",
+    "regressed": "#D55E00",
+    "improved": "#009E73",
+    "equivalent": "#0072B2",
+    "inconclusive": "#8B95A3",
+}
+WIDTH = 10.0
+_LARGEST_SVG = 250_000
+
+_STYLE: dict[Any, Any] = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "perfutils",
+    "font.size": 9.5,
+    "text.color": COLORS["ink"],
+    "axes.prop_cycle": cycler(color=PALETTE),
+    "axes.edgecolor": "#B8C0CB",
+    "axes.labelcolor": "#566170",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
+    "axes.axisbelow": True,
+    "axes.grid": True,
+    "axes.formatter.useoffset": False,
+    "grid.color": "#EBEEF2",
+    "xtick.color": "#B8C0CB",
+    "ytick.color": "#B8C0CB",
+    "xtick.labelcolor": "#364150",
+    "ytick.labelcolor": "#364150",
+    "legend.frameon": False,
+    "lines.linewidth": 1.6,
+    "lines.markersize": 4,
+    "date.converter": "concise",
+}
+matplotlib.rcParams.update(_STYLE)
+
+
+def figure(height: float = 3.2, rows: int = 1, columns: int = 1, **options: Any) -> tuple[Figure, Any]:
+    """A figure as wide as the page, and its axes. `height` is in inches; `options` go to `Figure.subplots`."""
+    made = Figure(figsize=(WIDTH, height), layout="constrained")
+    return made, made.subplots(rows, columns, **options)
+
+
+def label(text: object, width: int = 48) -> str:
+    """Any name as matplotlib needs it to draw it as typed, shortened to `width` characters.
+
+    Bare, `a$_$b` is read as mathematics and raises, and a name that starts with `_` vanishes from a legend.
+    """
+    plain = shorten(re.sub(r"[\t\n]", " ", visible(text)), width).replace("$", r"\$")
+    return "\u200b" + plain if plain.startswith("_") else plain
+
+
+def as_image(chart: Figure) -> tuple[str, str]:
+    """The chart's media type and content: SVG, whose text can be searched, or PNG when that would be too large."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser draws the text, with its own fonts.
+        text = io.StringIO()
+        chart.savefig(text, format="svg", dpi=130, metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
+        svg = re.sub(r'<g id="[\w.]+_\d+"', "<g", text.getvalue())  # These ids would repeat from chart to chart.
+        svg = re.sub(r">\s*\n\s*<", "><", svg)
+        if len(svg) <= _LARGEST_SVG:
+            return "image/svg+xml", svg
+        data = io.BytesIO()
+        chart.savefig(data, format="png", dpi=120)
+    return "image/png", base64.b64encode(data.getvalue()).decode()

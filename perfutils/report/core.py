@@ -1,0 +1,210 @@
+"""The `Report`: a notebook shows things through it, and it saves them as a workbook and summaries."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from IPython.display import display
+
+from perfutils import files, notes, samples
+from perfutils.report import places, summary, tables
+from perfutils.report.finding import SEVERITIES, Finding
+from perfutils.report.provenance import notebook_parameters
+from perfutils.report.words import count
+
+_PAGE_BUDGET = 4_000_000  # Characters of charts and tables, which keeps a page under 5 MB.
+
+
+class Report:
+    """Collects what a notebook finds. Make it before reading any input, so that it hears what was skipped or assumed.
+
+    In the HTML page the answer, the figures and the findings move to the top, wherever the notebook gives them.
+    Running a cell again replaces what it gave, as long as its titles and headlines are the same.
+    """
+
+    def __init__(self, name: str, output_dir: files.Source | None = None) -> None:
+        self.name = os.environ.get(places.NAME_VARIABLE, name)
+        self._output_dir = output_dir
+        self._summary = places.empty_summary(self.name)
+        self._summary["parameters"] = notebook_parameters()
+        self._findings: dict[Finding, None] = {}
+        self._notes: dict[notes.Note, None] = {}
+        self._sheets: dict[str, pd.DataFrame] = {}
+        self._markdown: dict[str, None] = {}
+        self._main: str | None = None
+        self._sizes: dict[str, int] = {}
+        notes.listen(self._notes.setdefault)
+        pd.set_option("display.max_colwidth", None)
+
+    @cached_property
+    def folder(self) -> Path:
+        """Where the report's files go. Write any files of your own here too."""
+        folder = files.locate(self._output_dir) if self._output_dir else places.new_folder(self.name)
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    @property
+    def warnings(self) -> list[str]:
+        """Everything skipped, repaired or lost so far."""
+        return [note.text for note in self._notes if note.warning]
+
+    def answer(self, text: str) -> None:
+        """Give the answer to the notebook's question: a few plain sentences with numbers."""
+        self._summary["answer"] = text
+        _show(f"<p><strong>{tables.text(text)}</strong></p>", text, place="notebook")
+
+    def figures(self, values: Mapping[str, object]) -> None:
+        """Give a few headline numbers, such as `{"Median run": "12.3 ms"}`."""
+        self._summary["figures"].update({str(name): str(value) for name, value in values.items()})
+
+    def findings(self, *found: Finding | Iterable[Finding]) -> None:
+        """Add findings, or lists of them. They are shown worst first, and in the order given among equals."""
+        new = [one for item in found for one in ([item] if isinstance(item, Finding) else item)]
+        self._findings.update(dict.fromkeys(new))
+        if new:
+            headlines = "\n".join(finding.headline for finding in new[:20])
+            _show(summary.findings_html(map(asdict, new[:20])), headlines, place="notebook")
+
+    def text(self, text: str) -> None:
+        """Show a paragraph of plain text."""
+        if text:
+            _show(f'<p class="text">{tables.text(text)}</p>', text)
+
+    def chart(self, figure: Any, title: str, alt: str | None = None) -> None:
+        """Show a matplotlib figure (or the figure of some axes). `alt` describes it to those who cannot see it."""
+        if figure is None:
+            return
+        from perfutils.report.charts.canvas import as_image
+
+        kind, image = as_image(figure.figure)
+        _show(f'<h3 id="{_anchor(title)}">{tables.text(title)}</h3>', title)
+        if self._fits(f"chart {title}", image):
+            metadata = {"perfutils": {"place": "body", "alt": alt or title}}
+            display({kind: image, "text/plain": alt or title}, metadata=metadata, raw=True)
+
+    def table(
+        self,
+        frame: pd.DataFrame,
+        title: str,
+        *,
+        columns: Sequence[str] | None = None,
+        rows: int = 50,
+        caption: str = "",
+        folded: bool = False,
+        main: bool = False,
+        sheet: bool | str = True,
+    ) -> None:
+        """Show the first `rows` rows of `columns`, and put the whole frame in the workbook.
+
+        The sheet is named `title`, or by `sheet`; `sheet=False` makes none. A `folded` table opens on a click.
+        The `main` table, by default the first, also goes into the JSON summary. An empty table shows nothing.
+        """
+        frame = tables.flat(frame)
+        name = sheet if isinstance(sheet, str) else title
+        if sheet or main:
+            self._sheets[name] = frame
+            self._main = name if main else self._main or name
+        if frame.empty or rows <= 0:
+            return
+        shown = tables.for_page((frame if columns is None else frame[list(columns)]).head(rows))
+        if len(frame) > len(shown):
+            rest = f"; sheet {name} has them all." if sheet else "."
+            caption = f"{caption} The first {len(shown):,} of {count(len(frame), 'row')}{rest}".strip()
+        heading = f'<h3 id="{_anchor(title)}">{tables.text(title)}</h3>'
+        body = tables.as_html(shown) + (f'<p class="caption">{tables.text(caption)}</p>' if caption else "")
+        if self._fits(f"table {title}", body):
+            inner = f"<details><summary>{heading}</summary>{body}</details>" if folded else heading + body
+            _show(f'<div class="table">{inner}</div>', f"{title}: {count(len(frame), 'row')}")
+
+    def sheet(self, frame: pd.DataFrame, name: str) -> None:
+        """Put a frame in the workbook only."""
+        self._sheets[name] = tables.flat(frame)
+
+    def links(self, titles: Iterable[str]) -> None:
+        """Show links to the charts or tables that have these titles."""
+        if links := {title: f'<a href="#{_anchor(title)}">{tables.text(title)}</a>' for title in titles}:
+            _show(f'<p class="links">{" ".join(links.values())}</p>', ", ".join(links))
+
+    def markdown_table(self, frame: pd.DataFrame, rows: int = 20) -> None:
+        """Add the first `rows` rows of a frame to the Markdown summary."""
+        if len(frame):
+            more = f"\n\n{count(len(frame) - rows, 'more row')} in the full report." if len(frame) > rows else ""
+            self._markdown[tables.as_markdown(tables.for_page(tables.flat(frame).head(rows))) + more] = None
+
+    def say(self, text: str) -> None:
+        """Have the command print `text` in the terminal."""
+        if text:
+            self._summary["terminal"].append(text)
+
+    def gate(self, passed: bool, reason: str) -> None:
+        """Record a check that the user asked for. If any fails, the command exits 1 once the report is written."""
+        earlier = self._summary["gate"]
+        if earlier is None or (earlier["passed"] and not passed):
+            self._summary["gate"] = {"passed": bool(passed), "reason": reason}
+        elif earlier["passed"] == bool(passed) and reason not in earlier["reason"]:
+            earlier["reason"] += f" {reason}"
+
+    def save(self) -> None:
+        """Write NAME.xlsx, NAME.md and NAME.json into the output folder, and show the summary."""
+        from perfutils.report.workbook import write_workbook
+
+        write_workbook(self.folder / f"{self.name}.xlsx", self._all_sheets(self._summarise()))
+        whole = self._summarise()  # Writing the workbook can add a warning.
+        if self._main:
+            whole["table"] = tables.as_records(self._sheets[self._main])
+        texts = {"md": summary.as_markdown(whole, list(self._markdown)), "json": json.dumps(whole, indent=1)}
+        for suffix, content in texts.items():
+            with files.replacing(self.folder / f"{self.name}.{suffix}") as temporary:
+                temporary.write_text(content, encoding="utf-8")
+        notes.listen(None)
+        _show(summary.opening_html(whole), whole["answer"], place="top")
+        _show(summary.appendix_html(whole), "\n".join(whole["warnings"]), appendix=True)
+        if places.NAME_VARIABLE not in os.environ:
+            saved = f"The workbook and summaries are in {self.folder}."
+            _show(f"<p>{tables.text(saved)}</p>", saved, place="notebook")
+
+    def _summarise(self) -> dict[str, Any]:
+        ranked = sorted(self._findings, key=lambda finding: SEVERITIES.index(finding.severity))
+        return {
+            **self._summary,
+            "findings": [asdict(finding) for finding in ranked],
+            "warnings": self.warnings,
+            "notes": [note.text for note in self._notes if not note.warning],
+            "sample_data": any(
+                note.text.startswith(samples.PREFIX) and samples.NOTE in note.text for note in self._notes
+            ),
+        }
+
+    def _all_sheets(self, whole: dict[str, Any]) -> dict[str, pd.DataFrame]:
+        """The notebook's sheets, between the findings and the notes."""
+        opening = [{"severity": "answer", "headline": whole["answer"]}] if whole["answer"] else []
+        if gate := whole["gate"]:
+            opening.append({"severity": f"gate {'passed' if gate['passed'] else 'failed'}", "headline": gate["reason"]})
+        about = [("warning", text) for text in whole["warnings"]] + [("note", text) for text in whole["notes"]]
+        first = {"Findings": pd.DataFrame(opening + whole["findings"], columns=[f.name for f in fields(Finding)])}
+        last = pd.DataFrame(about + summary.provenance(whole), columns=["item", "text"])
+        return {**first, **self._sheets, "About" if "About" not in self._sheets else "About this report": last}
+
+    def _fits(self, what: str, content: str) -> bool:
+        self._sizes[what] = len(content.encode(errors="replace"))
+        if sum(self._sizes.values()) <= _PAGE_BUDGET:
+            return True
+        del self._sizes[what]
+        notes.warn(f"The {what} is not on the page, which would pass its size limit. Narrow the input, or show fewer.")
+        return False
+
+
+def _anchor(title: str) -> str:
+    return "at-" + re.sub(r"[^A-Za-z0-9]", lambda match: "-" if match[0] == " " else f"_{ord(match[0]):x}", title)
+
+
+def _show(html: str, plain: str, place: str = "body", appendix: bool = False) -> None:
+    """`place` tells the page where this goes: its top, its body, or nowhere ("notebook")."""
+    data = {"text/html": html, "text/plain": plain.encode(errors="backslashreplace").decode()}
+    display(data, metadata={"perfutils": {"place": place, "appendix": appendix}}, raw=True)

@@ -1,0 +1,148 @@
+"""Frames as an Excel workbook in which numbers are numbers and text stays text."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from datetime import UTC, date, datetime
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from openpyxl import Workbook
+from openpyxl.cell import WriteOnlyCell
+from openpyxl.styles import Alignment, Font, PatternFill
+from openpyxl.utils import get_column_letter
+
+from perfutils import files
+from perfutils.notes import warn
+from perfutils.report.tables import is_missing
+from perfutils.report.words import shorten, visible
+
+MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT, _WIDEST = 1_048_576, 16_384, 32_767, 70
+_HEADER = {"font": Font(bold=True, color="FFFFFF"), "fill": PatternFill("solid", fgColor="0B63A5")}
+_WRAPPED = Alignment(wrap_text=True, vertical="top")
+
+
+def write_workbook(
+    path: files.Source,
+    sheets: Mapping[str, pd.DataFrame],
+    titles: Mapping[str, str] | None = None,
+    mark: bool = True,
+) -> None:
+    """Write a sheet for each frame, with its header frozen and filtered. A frame too long for one sheet takes several.
+
+    `titles` gives a sheet text for cell A1, above its header. `mark` says that this is a report, and no input.
+    """
+    book = Workbook(write_only=True)
+    book.properties.creator = "perfutils"
+    book.properties.keywords = files.REPORT_MARK if mark else None
+    taken: set[str] = set()
+    for name, frame in (sheets or {"Empty": pd.DataFrame()}).items():
+        if frame.shape[1] > _MOST_COLUMNS:
+            warn(f"Sheet {name} has {frame.shape[1]:,} columns, and Excel holds only the first {_MOST_COLUMNS:,}.")
+        title = (titles or {}).get(name)
+        room = MOST_ROWS - (2 if title else 1)
+        for start in range(0, max(len(frame), 1), room):
+            _fill(book.create_sheet(_sheet_name(name, taken)), frame.iloc[start : start + room, :_MOST_COLUMNS], title)
+    with files.replacing(path) as temporary:
+        book.save(temporary)
+
+
+def _sheet_name(wanted: str, taken: set[str]) -> str:
+    """At most 31 characters, none that Excel forbids, and unique whatever the case."""
+    base = re.sub(r"[\[\]:*?/\\\n\t]", "_", visible(wanted))
+    base = re.sub(r"[^\x00-\uffff]", "_", base)[:31].strip("' ") or "Sheet"
+    name, copies = base, 1
+    while name.lower() in taken or name.lower() == "history":  # Excel reserves History.
+        copies += 1
+        name = f"{base[: 31 - len(suffix := f' ({copies})')]}{suffix}"
+    taken.add(name.lower())
+    return name
+
+
+def _fill(sheet: Any, frame: pd.DataFrame, title: str | None) -> None:
+    top, wraps = 2 if title else 1, []
+    for index, (name, column) in enumerate(frame.items(), 1):
+        sample = column.head(200).tolist()
+        longest = 12 if column.dtype.kind == "f" else max((len(str(value)) for value in sample), default=0)
+        longest = 19 if column.dtype.kind == "M" else longest
+        sheet.column_dimensions[get_column_letter(index)].width = min(_WIDEST, max(len(str(name)) + 4, longest + 2))
+        wraps.append(longest > _WIDEST and len(frame) <= 200)
+    sheet.freeze_panes = f"A{top + 1}"
+    sheet.print_title_rows = f"{top}:{top}"
+    sheet.page_setup.orientation, sheet.page_setup.fitToHeight = "landscape", 0
+    sheet.sheet_properties.pageSetUpPr.fitToPage = True
+    if frame.shape[1]:
+        sheet.auto_filter.ref = f"A{top}:{get_column_letter(frame.shape[1])}{top + len(frame)}"
+    if title:
+        sheet.append([_text(sheet, title)])
+    sheet.append([_text(sheet, name, **_HEADER) for name in frame.columns])
+    columns = [_cells(sheet, column, wrap) for (_, column), wrap in zip(frame.items(), wraps, strict=True)]
+    for row in zip(*columns, strict=True):
+        sheet.append(row)
+
+
+def _cells(sheet: Any, column: pd.Series, wrap: bool) -> Iterator[Any]:
+    """Each value as something that openpyxl writes faithfully."""
+    formats: dict[str, Any] = {}
+
+    def formatted(value: Any, code: str) -> Any:
+        """Setting a number format is slow, so cells share the style of the first that had it."""
+        if code not in formats:
+            formats[code] = WriteOnlyCell(sheet)
+            formats[code].number_format = code
+        cell = WriteOnlyCell(sheet)
+        cell._style = formats[code]._style
+        cell.value = value
+        return cell
+
+    code = _number_format(column)
+    for value in column.tolist():
+        if isinstance(value, str):
+            plain = not wrap and value.isprintable() and len(value) < 999 and value[:1] not in "=#"
+            yield (
+                value if plain else _text(sheet, value, **({"alignment": _WRAPPED} if wrap else {})) if value else None
+            )
+        elif is_missing(value):
+            yield None
+        elif isinstance(value, bool | np.bool_):
+            yield bool(value)
+        elif isinstance(value, Integral):  # Excel keeps 15 digits.
+            yield formatted(int(value), "0") if abs(int(value)) < 10**15 else _text(sheet, value)
+        elif isinstance(value, Real):
+            amount = float(value)
+            yield formatted(amount, code) if math.isfinite(amount) else None if math.isnan(amount) else str(amount)
+        elif isinstance(value, datetime) and value.year >= 1900:
+            naive = value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
+            yield formatted(naive, "yyyy-mm-dd hh:mm:ss")
+        elif isinstance(value, date) and value.year >= 1900:
+            yield formatted(value, "yyyy-mm-dd")
+        else:
+            yield _text(sheet, value)
+
+
+def _number_format(column: pd.Series) -> str:
+    """Enough decimals to show three digits of nearly every value."""
+    if column.dtype.kind != "f":
+        return "General"
+    sizes = np.abs(column.to_numpy(float, na_value=np.nan))
+    sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
+    if not len(sizes) or (sizes % 1 == 0).all():
+        return "#,##0"
+    if str(column.name).endswith("pct"):
+        return "0.00"
+    decimals = max(1, 2 - math.floor(math.log10(np.quantile(sizes, 0.05, method="lower"))))
+    return "0.00E+00" if decimals > 7 else "#,##0." + "0" * decimals
+
+
+def _text(sheet: Any, value: object, **style: Any) -> Any:
+    """A cell that is text, even if it looks like a formula or an error."""
+    text = visible(value)
+    if len(text) > _LONGEST_TEXT:
+        warn(f"Sheet {sheet.title}: a text was shortened to the {_LONGEST_TEXT:,} characters that a cell holds.")
+    cell = WriteOnlyCell(sheet, shorten(text, _LONGEST_TEXT))
+    cell.data_type = "s"
+    for name, setting in style.items():
+        setattr(cell, name, setting)
+    return cell

@@ -1,0 +1,40 @@
+"""Runs inside the kernel, to tell the runner why a cell failed: papermill reports only the exception's class name."""
+
+import json
+import sys
+import traceback
+from pathlib import Path
+from typing import Any
+
+from perfutils.errors import explain
+
+
+def install(shell: Any, failure_file: str, notebook_folder: str) -> None:
+    sys.path.append(notebook_folder)  # As in JupyterLab, a notebook can import the modules beside it.
+
+    def record_failure(result: Any) -> None:
+        error = result.error_before_exec or result.error_in_exec
+        if error is None:
+            return
+        status, message = explain(error)
+        if isinstance(error, SystemExit):
+            message = "it called exit, so the later cells did not run. Let the notebook run to its last cell."
+        failure = {
+            "status": status,
+            "message": message,
+            "expected": "--debug" not in message and not isinstance(error, SystemExit),
+            "traceback": "".join(traceback.format_exception(error)),
+            "warnings": _warnings(shell.user_ns),
+        }
+        Path(failure_file).write_text(json.dumps(failure), encoding="ascii")
+
+    shell.events.register("post_run_cell", record_failure)
+
+
+def _warnings(namespace: dict[str, Any]) -> list[str]:
+    """What the notebook's report had heard before the failure, which often explains it."""
+    if "perfutils.report.core" not in sys.modules:
+        return []
+    from perfutils.report.core import Report
+
+    return next((value.warnings for value in namespace.values() if isinstance(value, Report)), [])
