@@ -1,50 +1,150 @@
-"""Find where a series moves to a new level."""
+"""Find where a series moves to a new level.
 
-from __future__ import annotations
+Two searches propose cuts: one for abrupt jumps, then one for subtle shifts between the jumps. Each cut is then
+moved to where it fits best and judged against its own neighbours, and the weakest are removed until all hold.
+"""
+
+from itertools import pairwise
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
+
+from perfutils.errors import InputError
+from perfutils.stats.changepoints_jumps import JUMP_SIGMAS, find_jumps, is_jump
+from perfutils.stats.changepoints_robust import MIN_LEVEL, REACH, Floats, inflation, is_large, level, spread, tamed
+from perfutils.stats.changepoints_shifts import find_shifts, shift_strength, threshold
 
 __all__ = ["find_change_points"]
 
-Floats = NDArray[np.float64]
+MIN_CHANGE_PCT = 2.0
+MIN_SIGMAS = 0.6  # Enough runs make any shift significant, even one that is lost in the noise.
+MIN_EXCURSION = 5  # Fewer points that leave a level and turn back are a spike.
+MAX_TRANSITION = 6  # This many unsteady points between two levels are the way from one to the other.
+RETEST = 0.85  # A cut was found among more points than its two levels hold, so it is kept on a little less.
+SHORT = 40  # Ranks of fewer points than this fall into order by chance too often to be trusted alone.
 
 
-def find_change_points(values: ArrayLike, min_change_pct: float = 2.0) -> list[int]:
-    """The position of the first point of each new level. NaN is skipped, and small changes are ignored."""
-    series = np.asarray(values, dtype=float)
+def find_change_points(values: ArrayLike, min_change_pct: float = MIN_CHANGE_PCT) -> list[int]:
+    """The position of the first point of each new level in `values`, which are in time order.
+
+    NaN and infinity are skipped, and positions refer to the input. Changes under `min_change_pct` are ignored.
+    A level needs three points, so a spike is never a change. The answer is deterministic.
+
+    >>> find_change_points([10.1, 9.9, 10.0, 10.2, float("nan"), 12.0, 12.1, 11.9])
+    [5]
+    """
+    try:
+        series = np.asarray(values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"change points need a sequence of numbers: {error}") from error
+    if series.ndim != 1:
+        raise InputError(f"change points need one sequence of numbers, not an array of shape {series.shape}.")
     kept = np.flatnonzero(np.isfinite(series))
-    x = series[kept]
-    cuts: list[int] = []
-    pending = [(0, len(x))]
-    while pending:
-        start, stop = pending.pop()
-        cut = _best_cut(x[start:stop])
-        if cut:
-            cuts.append(start + cut)
-            pending += [(start, start + cut), (start + cut, stop)]
-    cuts.sort()
-    levels = [float(np.median(part)) for part in np.split(x, cuts)] if cuts else []
+    x = normalize(series[kept])
+    edges = find_edges(x)
     return [
-        int(kept[cut])
-        for cut, before, after in zip(cuts, levels, levels[1:], strict=False)
-        if 100 * abs(after - before) >= min_change_pct * abs(before)
+        int(kept[edges[i]])
+        for i in range(1, len(edges) - 1)
+        if is_large(*map(level, sides(x, edges, i)), min_change_pct)
     ]
 
 
-def _best_cut(x: Floats) -> int:
-    from scipy.special import ndtri
+def normalize(x: Floats) -> Floats:
+    """Finite values scaled to at most 1 so that squares cannot overflow, less any floating-point dust."""
+    mantissas, exponents = np.frexp(x)
+    return np.ldexp(np.rint(mantissas * 2.0**40), exponents - 40 - np.frexp(np.abs(x).max(initial=0))[1])
 
-    n = len(x)
-    if n < 6 or x.min() == x.max():
-        return 0
-    ordered = np.sort(x)
-    z = ndtri((np.searchsorted(ordered, x) + np.searchsorted(ordered, x, "right")) / (2 * n))
-    z -= z.mean()
-    k = np.arange(3, n - 2)
-    gain = np.cumsum(z)[k - 1] ** 2 * n / (k * (n - k))
-    cut = int(k[gain.argmax()])
-    rest = np.concatenate([z[:cut] - z[:cut].mean(), z[cut:] - z[cut:].mean()])
-    spread = rest @ rest + 1e-12
-    rho = max(0.0, rest[1:] @ rest[:-1] / spread)
-    return cut if gain.max() / spread * (n - 2) * (1 - rho) / (1 + rho) >= 2 * np.log(n) + 6 else 0
+
+def find_edges(x: Floats) -> list[int]:
+    """0, the start of every new level however small its change, and the length. `x` comes from `normalize`."""
+    if len(x) < 2 * MIN_LEVEL:
+        return [0, len(x)]
+    jumps, needed = find_jumps(x), threshold(len(x))
+    shifts = [a + cut for a, b in pairwise([0, *jumps, len(x)]) for cut in find_shifts(x[a:b], needed)]
+    if not jumps and not shifts:
+        return [0, len(x)]
+    edges = sorted([0, *jumps, *shifts, len(x)])
+    abrupt = np.isin(edges, jumps).tolist()
+
+    def settle(i: int) -> None:
+        if 0 < i < len(edges) - 1:
+            edges[i] += _best_move(*sides(x, edges, i))
+
+    def support(i: int) -> float:
+        return _support(x, edges, i, abrupt[i], needed) if 0 < i < len(edges) - 1 else np.inf
+
+    for i in range(len(edges)):
+        if not abrupt[i]:
+            settle(i)
+    supports = np.array([support(i) for i in range(len(edges))])
+    while supports[i := int(supports.argmin())] < 1:
+        del edges[i], abrupt[i]
+        supports = np.delete(supports, i)
+        settle(i - 1)
+        settle(i)
+        for near in range(max(0, i - 3), min(len(edges), i + 3)):
+            supports[near] = support(near)
+    return edges
+
+
+def sides(x: Floats, edges: list[int], i: int) -> tuple[Floats, Floats]:
+    """The points of the levels just before and just after edge `i`."""
+    at = edges[i]
+    return x[max(edges[i - 1], at - REACH) : at], x[at : min(edges[i + 1], at + REACH)]
+
+
+def misfits(before: Floats, after: Floats) -> Floats:
+    """For each place that a cut could have, from 0 to the end, how much less likely the points are, in logs.
+
+    No spike pulls harder than an ordinary point on the wrong side.
+    """
+    old, new = level(before), level(after)
+    gap, noise = abs(new - old), spread(np.concatenate([before - old, after - new]))
+    towards_new = (np.concatenate([before, after]) - (old + new) / 2) * np.sign(new - old)
+    losses = np.concatenate([[0], np.cumsum(np.clip(towards_new, -gap / 2 - noise, gap / 2 + noise))])
+    return (losses - losses[len(before)]) * gap / max(noise**2, 1e-6 * gap**2, 1e-300)
+
+
+def _best_move(before: Floats, after: Floats) -> int:
+    """How far to move a cut so that the points best fit their side."""
+    both, cut = np.concatenate([before, after]), len(before)
+    for _ in range(2):
+        losses = misfits(both[:cut], both[cut:])
+        best = MIN_LEVEL + int(losses[MIN_LEVEL:-MIN_LEVEL].argmin())
+        if losses[best] >= 0:
+            break
+        cut = best
+    return cut - len(before)
+
+
+def _support(x: Floats, edges: list[int], i: int, abrupt: bool, needed: float) -> float:
+    """The evidence for edge `i` as a share of what it needs: under 1, it should go."""
+    before, after = sides(x, edges, i)
+    old, new = level(before), level(after)
+    if i > 1 and _is_passing(before, near=new, far=level(sides(x, edges, i - 1)[0])):
+        return 0.0
+    if i < len(edges) - 2 and _is_passing(after, near=old, far=level(sides(x, edges, i + 1)[1])):
+        return 0.0
+    if abrupt and is_jump(before, after):
+        return np.inf
+    residuals = np.concatenate([before - old, after - new])
+    if abs(new - old) <= MIN_SIGMAS * spread(residuals):
+        return 0.0
+    support = shift_strength(np.concatenate([before, after]), len(before)) / (RETEST * needed)
+    if (n := len(residuals)) < SHORT and (residuals := tamed(residuals)).any():
+        variance = float(residuals @ residuals) / (n - 2) * inflation(residuals)
+        t_squared = (new - old) ** 2 * len(before) * len(after) / n / max(variance, 1e-300)
+        support = min(support, t_squared / (needed * (1 + 8 / (n - 2))))  # Student's tails are that much longer.
+    return support
+
+
+def _is_passing(points: Floats, near: float, far: float) -> bool:
+    """Whether a few points between two levels are no level of their own, and belong with the `near` one."""
+    if len(points) > MAX_TRANSITION:
+        return False
+    own = level(points)
+    if abs(own - near) > abs(own - far):
+        return False
+    if (own - near) * (own - far) > 0:
+        return len(points) < MIN_EXCURSION
+    return abs(own - near) < JUMP_SIGMAS * float(points.std())

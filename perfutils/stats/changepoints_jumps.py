@@ -1,0 +1,96 @@
+"""Propose abrupt changes, however short: jumps to values that the runs nearby hardly ever take.
+
+Ranks cannot tell 20σ from 3σ, and many levels in one series hide one another from a search of the whole.
+A jump is judged by its size and by its own surroundings, so it has neither weakness.
+"""
+
+import math
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from perfutils.stats.changepoints_robust import MIN_LEVEL, REACH, Floats, level, spread
+
+Counts = NDArray[np.int64]
+
+JUMP_SIGMAS = 5.0  # Noise alone, even correlated noise, does not move this far and stay.
+LOG_ODDS = 3.0  # How surprising the points' order must be, beyond what searching the series explains.
+
+_EXTENTS = np.array([3, 4, 5, 6, 8, 12, 16, 24, 32, 64, 128, REACH])
+_LOG_FACTORIAL = np.array([math.lgamma(n + 1) for n in range(2 * REACH + 1)])
+_FEW, _NEAR = 12, 16
+_BATCH = 256  # Candidates scored at once, which bounds the memory.
+
+
+def find_jumps(x: Floats) -> list[int]:
+    """Positions where `x` crosses a wide gap, and stays across for longer than chance would have it."""
+    places, midpoints, signs = _crossings(x)
+    # A short series cannot offer long odds. There it is enough to split perfectly in two.
+    needed = min(LOG_ODDS, math.log(math.comb(len(x), MIN_LEVEL)) - 1e-6)
+    found: list[tuple[int, float]] = []
+    for first in range(0, len(places), _BATCH):
+        batch = slice(first, first + _BATCH)
+        odds, back, ahead = _persistence(x, places[batch], midpoints[batch], signs[batch])
+        for i in np.flatnonzero(odds >= needed):
+            at = int(places[first + i])
+            if not _are_apart(x[max(0, at - back[i]) : at], x[at : at + ahead[i]]):
+                continue
+            if not found or at - found[-1][0] >= MIN_LEVEL:
+                found.append((at, odds[i]))
+            elif odds[i] > found[-1][1]:
+                found[-1] = (at, odds[i])
+    return [at for at, _ in found]
+
+
+def is_jump(before: Floats, after: Floats) -> bool:
+    """Whether two stretches lie far apart, as wholes or where they meet: either may drift, or hide another level."""
+    return _are_apart(before, after) or _are_apart(before[-_NEAR:], after[:_NEAR])
+
+
+def _are_apart(before: Floats, after: Floats) -> bool:
+    """Judged by the noise of the longer stretch, since the shorter may be an unsteady burst."""
+    old, new = level(before), level(after)
+    if max(len(before), len(after)) >= _FEW:
+        return abs(new - old) > JUMP_SIGMAS * spread(before - old if len(before) >= len(after) else after - new)
+    # A few points often agree by luck. Both sides are needed, and a margin like that of Student's t.
+    both = np.concatenate([before - old, after - new])
+    return abs(new - old) > JUMP_SIGMAS * spread(both) * len(both) / (len(both) - MIN_LEVEL)
+
+
+def _crossings(x: Floats) -> tuple[Counts, Floats, Floats]:
+    """Where the median of three points moves by three times the usual step: the place, halfway value and direction."""
+    a, b, c = x[:-2], x[1:-1], x[2:]
+    medians = np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
+    old, new = medians[:-3], medians[3:]
+    midpoints, signs = old + (new - old) / 2, np.sign(new - old)
+    crosses = ((x[2:-3] - midpoints) * signs < 0) & ((x[3:-2] - midpoints) * signs > 0)
+    usual = np.sort(np.abs(np.diff(x)))[(len(x) - 1) // 2]
+    at = np.flatnonzero(crosses & (np.abs(new - old) > 3 * usual))
+    return at + 3, midpoints[at], signs[at]
+
+
+def _persistence(x: Floats, places: Counts, midpoints: Floats, signs: Floats) -> tuple[Floats, Counts, Counts]:
+    """The log odds against shuffled points being as well sorted about each crossing, and the extents that give them.
+
+    Each point is only "across the midpoint" or not, so this is Fisher's exact test, for every pair of extents.
+    """
+    first, last = places[0] - REACH, places[-1] + REACH
+    padded = np.full(last - first, np.nan)
+    padded[max(0, -first) : len(x) - first] = x[max(0, first) : last]
+    windows = sliding_window_view(padded, 2 * REACH)[places - places[0]]
+    across = (windows - midpoints[:, None]) * signs[:, None] > 0
+    n_old = np.minimum(_EXTENTS, places[:, None])[:, :, None]
+    n_new = np.minimum(_EXTENTS, len(x) - places[:, None])[:, None, :]
+    k_old = across[:, REACH - 1 :: -1].cumsum(axis=1)[:, _EXTENTS - 1, None]
+    k_new = across[:, REACH:].cumsum(axis=1)[:, None, _EXTENTS - 1]
+    odds = _log_ways(n_old + n_new, k_old + k_new) - _log_ways(n_old, k_old) - _log_ways(n_new, k_new)
+    odds -= np.log(len(x) - n_old - n_new + 1)  # The places at which such a pattern could have turned up.
+    odds[(4 * k_old > n_old) | (4 * k_new < 3 * n_new)] = -np.inf
+    odds = odds.reshape(len(places), -1)
+    back, ahead = np.divmod(odds.argmax(axis=1), len(_EXTENTS))
+    return odds.max(axis=1), _EXTENTS[back], _EXTENTS[ahead]
+
+
+def _log_ways(n: Counts, k: Counts) -> Floats:
+    return _LOG_FACTORIAL[n] - _LOG_FACTORIAL[k] - _LOG_FACTORIAL[n - k]
