@@ -9,6 +9,8 @@ from scipy.special import stdtrit
 from perfutils import results
 from perfutils.errors import InputError
 from perfutils.results.columns import first_rows, group_ids
+from perfutils.results.metrics import OPERATOR_METRIC
+from perfutils.stats.causes import operator_causes
 from perfutils.stats.compare_pairs import NAMED, SIDES
 from perfutils.stats.intervals import (
     LEVEL,
@@ -25,7 +27,7 @@ from perfutils.stats.intervals import (
 )
 from perfutils.stats.noise import measure_noise
 
-__all__ = ["compare_runs", "geometric_means"]
+__all__ = ["compare_causes", "compare_runs", "geometric_means"]
 
 VERDICTS = ["regressed", "improved", "inconclusive", "equivalent"]
 THRESHOLD_PCT = 10.0  # With no measure of the noise, only a larger change gets a verdict.
@@ -80,6 +82,15 @@ def compare_runs(
     order = np.lexsort([-table["change_pct"].abs(), table["verdict"].map(VERDICTS.index).astype(int)])
     table = table.rename(columns={"step": "timer_step"}).iloc[order].reset_index(drop=True)
     return table[[*NAMED[:-1], *_SHOWN, *_DETAILS, "series"]]
+
+
+def compare_causes(runs: pd.DataFrame, comparison: pd.DataFrame) -> pd.DataFrame:
+    """Each regression or improvement of a benchmark's main time, split among its operators, largest first."""
+    main = results.select_metric(comparison)
+    changed = main[main["verdict"].isin(VERDICTS[:2]) & (main["unit"] == "ms") & (main["metric"] != OPERATOR_METRIC)]
+    changed = changed.assign(change_ms=changed["candidate"] - changed["baseline"])
+    causes = operator_causes(*(runs[runs["role"] == side] for side in SIDES), changed)
+    return causes.merge(changed[[*results.IDENTITY, "series"]])
 
 
 def geometric_means(comparison: pd.DataFrame) -> pd.DataFrame:

@@ -1,5 +1,7 @@
 """Line up the runs of a baseline and a candidate, and list what cannot be compared by its values."""
 
+from collections import Counter, defaultdict
+
 import numpy as np
 import pandas as pd
 
@@ -8,7 +10,7 @@ from perfutils.notes import note, warn
 from perfutils.results import IDENTITY, SERIES, runs_table, select_metric, series_labels, spread_failures
 from perfutils.results.columns import RUN_KEY, first_rows, group_ids
 from perfutils.results.metrics import OPERATOR_METRIC
-from perfutils.results.tags import decode_tags
+from perfutils.stats.causes import context_changes
 
 __all__ = ["compare_context", "compare_failures", "pair_runs", "unpaired_series"]
 
@@ -86,20 +88,13 @@ def unpaired_series(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def compare_context(runs: pd.DataFrame) -> pd.DataFrame:
-    """What the sides recorded differently in `context`: a row per `setting`, such as a host or a version."""
-    runs = _current(runs)
-    both = runs[runs.groupby("series")["role"].transform("nunique") == 2]
-    seen: dict[str, dict[str, set[str]]] = {}
-    for role, context in both[["role", "context"]].drop_duplicates().itertuples(index=False):
-        for setting, value in decode_tags(context).items():
-            seen.setdefault(setting, {side: set() for side in SIDES})[role].add(str(value))
-    rows = [
-        (setting, *(", ".join(sorted(values[side])[:3]) + (", …" if len(values[side]) > 3 else "") for side in SIDES))
-        for setting, values in sorted(seen.items())
-        # A setting that changes from run to run on both sides, such as a link to the job, says nothing about them.
-        if values["baseline"] != values["candidate"] and min(map(len, values.values())) <= 1
-    ]
-    return pd.DataFrame(rows, columns=["setting", *SIDES], dtype="str")
+    """What differs in the sides' `context`, such as a host or a version, and how many `benchmarks` that touches."""
+    runs = _current(runs).drop_duplicates([*IDENTITY, "role", "run", "commit"])
+    contexts: dict[int, dict[str, list[str]]] = defaultdict(lambda: {side: [] for side in SIDES})
+    for benchmark, role, context in zip(group_ids(runs, IDENTITY), runs["role"], runs["context"], strict=True):
+        contexts[benchmark][role].append(context)
+    changes = Counter(context_changes(*sides.values()) for sides in contexts.values())
+    return pd.DataFrame([row for row in changes.most_common() if row[0]], columns=["difference", "benchmarks"])
 
 
 def _current(runs: pd.DataFrame) -> pd.DataFrame:

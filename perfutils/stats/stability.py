@@ -20,7 +20,7 @@ from perfutils.results.runs import in_time_order
 from perfutils.stats.intervals import MIN_RUNS, ROUNDING, Floats, detectable_pct, runs_needed, split, timer_steps
 from perfutils.stats.noise import Noise, measure_noise
 
-__all__ = ["assess_stability", "rank_stability", "stability_runs"]
+__all__ = ["assess_stability", "count_ratings", "rank_stability", "stability_runs"]
 
 RATINGS = {"Excellent": 90, "Good": 80, "Moderate": 60, "Poor": 0}  # The lowest score of each.
 WINDOW = 5  # Runs in a rolling mean or standard deviation.
@@ -104,6 +104,13 @@ def rank_stability(stability: pd.DataFrame, by: str | list[str]) -> pd.DataFrame
         median_detectable_pct=("detectable_pct", "median"),
         resolution_limited=("resolution_limited", "sum"),
     ).sort_values("mean_score", ascending=False, ignore_index=True)
+
+
+def count_ratings(stability: pd.DataFrame) -> pd.DataFrame:
+    """How many series have each rating, best first, with a column for each role."""
+    ratings = stability["rating"].replace("", "No score")
+    counts = ratings.groupby([ratings, stability["role"]]).size().unstack(fill_value=0)
+    return counts.reindex([*RATINGS, *counts.index.difference(list(RATINGS))], fill_value=0).reset_index()
 
 
 def match_key(frame: pd.DataFrame) -> pd.DataFrame:

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from perfutils import InputError
-from perfutils.stats.compare import compare_runs, geometric_means
+from perfutils.stats.compare import compare_causes, compare_runs, geometric_means
 from perfutils.stats.compare_pairs import compare_context, compare_failures, pair_runs, unpaired_series
 from tests.stats.made_up import many, noisy, series, together
 
@@ -160,7 +160,7 @@ def test_a_failure_is_not_charged_to_the_other_sides_run_of_the_same_name():
 
 def test_a_different_context_is_listed():
     old, new = (scaled(1, context={"host": "h", "driver": driver}) for driver in ("550", "560"))
-    assert compare_context(pair_runs(old, new)).to_numpy().tolist() == [["driver", "550", "560"]]
+    assert compare_context(pair_runs(old, new)).to_numpy().tolist() == [["driver 550 → 560", 1]]
 
 
 def test_a_doubling_and_a_halving_cancel_in_the_geometric_mean():
@@ -172,6 +172,17 @@ def test_a_doubling_and_a_halving_cancel_in_the_geometric_mean():
     assert list(means["change_pct"]) == pytest.approx([0, 10])
 
 
-def test_operator_times_get_no_verdict_of_their_own():
-    old, new = (together(scaled(1), scaled(factor, metric="op_time", tags={"op": "Conv"})) for factor in (0.1, 0.5))
-    assert compare(old, new).metric == "latency"
+def test_operator_times_explain_a_change_and_get_no_verdict_of_their_own():
+    def side(name, conv, relu):
+        ops = (
+            scaled(share, benchmark=name, metric="op_time", tags={"op": op})
+            for op, share in [("Relu", relu), ("Conv", conv)]
+        )
+        return together(scaled(conv + relu, benchmark=name), *ops)
+
+    runs = pair_runs(side("before", 0.8, 0.2), side("after", 1.1, 0.3))
+    comparison = compare_runs(runs)
+    causes = compare_causes(runs, comparison)
+    assert list(comparison["metric"]) == ["latency"]
+    assert list(causes["op"]) == ["Conv", "Relu"]
+    assert causes[["change_ms", "share_pct"]].to_numpy() == pytest.approx(np.array([[30.03, 75], [10.01, 25]]))

@@ -1,0 +1,166 @@
+"""Charts of how benchmarks vary. Each takes the series to draw, worst first, and returns None if there is nothing."""
+
+import math
+import textwrap
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from perfutils.report.charts.canvas import COLORS, figure, label
+from perfutils.report.charts.general import heatmap
+from perfutils.report.words import number, shorten
+from perfutils.stats.stability import RATINGS, WINDOW
+
+__all__ = ["run_distributions", "runs_over_time", "score_bars", "score_grid"]
+
+_RATING_COLORS = dict(zip(RATINGS, [COLORS["good"], "#56B4E9", COLORS["warning"], COLORS["bad"]], strict=True))
+_MOST_DOTS = 40  # Of one series. With more runs, a box alone shows their spread.
+_LONGEST_LINE = 400
+
+
+def score_bars(series: pd.DataFrame, pairs: pd.DataFrame | None = None, count: int = 20) -> Figure | None:
+    """A bar per row of a table from `assess_stability`, with its reference's score from `pairs` as a mark."""
+    series = series.dropna(subset="score")
+    shown = series.head(count)
+    if shown.empty:
+        return None
+    chart, axes = figure(1.1 + 0.28 * len(shown))
+    rows = np.arange(len(shown))
+    bars = axes.barh(rows, shown["score"], height=0.66, color=shown["rating"].map(_RATING_COLORS), edgecolor="white")
+    legend = [Patch(color=color, label=rating) for rating, color in _RATING_COLORS.items()]
+    for row in np.flatnonzero(shown["resolution_limited"]):
+        bars[row].set(hatch="////", facecolor=COLORS["neutral"])
+    if shown["resolution_limited"].any():
+        legend.append(Patch(facecolor=COLORS["neutral"], edgecolor="white", hatch="////", label="Coarse timer"))
+    if pairs is not None and len(pairs):
+        scores = shown["series"].map(pairs.set_index("series")["reference_score"])
+        legend += axes.plot(scores, rows, "D", color=COLORS["ink"], markeredgecolor="white", ms=6, label="Reference")
+    for row, score in enumerate(shown["score"]):
+        axes.text(107, row, number(score, 2), ha="right", va="center", in_layout=False)
+    axes.set_xticks([*RATINGS.values(), 100])
+    axes.set(xlim=(0, 107.5), xlabel="Stability score")
+    _name_rows(axes, shown["series"], len(series))
+    chart.legend(handles=legend, loc="outside upper right", ncols=6, columnspacing=1.2, handlelength=1.2)
+    return chart
+
+
+def score_grid(series: pd.DataFrame, count: int = 20) -> Figure | None:
+    """The mean score of each model on each device, the least stable first. It takes two devices to make a grid."""
+    series = series.dropna(subset="score")
+    if series["device"].nunique() < 2:
+        return None
+    models = series["benchmark"] + (" (" + series["backend"] + ")").where(series["backend"] != "", "")
+    grid = series["score"].groupby([models, series["device"].replace("", "unknown")]).mean().unstack()
+    grid = grid.loc[grid.mean(axis=1).sort_values().index, grid.mean().sort_values().index]
+    return heatmap(grid.round(), unit="Stability score", count=count, cmap="RdBu", vmin=0, vmax=100)
+
+
+def run_distributions(
+    series: pd.DataFrame, runs: pd.DataFrame, pairs: pd.DataFrame | None = None, count: int = 12
+) -> Figure | None:
+    """How far the runs of each series lie from their median, beside those of its reference."""
+    import seaborn as sns
+
+    names = series.loc[(series["n"] > 1) & (series["median"] != 0), "series"]
+    shown = names.head(count)
+    if shown.empty:
+        return None
+    data = _runs_of(shown, runs, pairs)
+    groups = data.groupby(["row", "role"])["value"]
+    median = groups.transform("median")
+    data = data.assign(offset=100 * (data["value"] - median) / median.abs(), size=groups.transform("size"))
+    data = data[np.isfinite(data["offset"])]
+    roles = [role for role in ("primary", "reference") if (data["role"] == role).any()]
+    palette = {"primary": COLORS["main"], "reference": COLORS["second"]}
+
+    chart, axes = figure(1.1 + (0.2 + 0.14 * len(roles)) * len(shown))
+    where = {"x": "offset", "y": "row", "hue": "role", "hue_order": roles, "palette": palette, "orient": "y"}
+    where |= {"ax": axes, "native_scale": True, "legend": False}
+    sns.boxplot(
+        data, **where, whis=(0, 100), showcaps=False, showfliers=False, fill=False, linewidth=1.1, width=0.7, gap=0.2
+    )
+    if len(dots := data[data["size"] <= _MOST_DOTS]):
+        nudge = (dots["role"] == "reference") * 0.35 - 0.175 if len(roles) > 1 else 0
+        style = {"hue": "role", "palette": palette, "s": 14, "alpha": 0.55, "linewidth": 0, "legend": False}
+        sns.scatterplot(dots.assign(row=dots["row"] + nudge), x="offset", y="row", ax=axes, **style)
+    if data["offset"].max() > 300:  # One wild run must not flatten the rest.
+        axes.set_xscale("symlog", linthresh=10)
+        axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.set(
+        xlabel="Distance from the median (%). The box holds half of the runs, and the line all of them.", ylabel=""
+    )
+    _name_rows(axes, shown, len(names))
+    if len(roles) > 1:
+        handles = [Patch(color=palette[role], label=role.capitalize()) for role in roles]
+        chart.legend(handles=handles, loc="outside upper right", ncols=2)
+    return chart
+
+
+def runs_over_time(series: pd.DataFrame, runs: pd.DataFrame, count: int = 6) -> Figure | None:
+    """A panel per series: each run, the rolling mean, the trimmed mean where there is one, and failed runs."""
+    shown = series[series["n"] > 1].head(count)
+    if shown.empty:
+        return None
+    columns = min(len(shown), 2 if len(shown) <= 4 else 3)
+    rows = math.ceil(len(shown) / columns)
+    chart, grid = figure(0.5 + 2.1 * rows, rows, columns, squeeze=False)
+    runs = runs[runs["series"].isin(shown["series"])]
+    for axes, row in zip(grid.flat, shown.itertuples(), strict=False):
+        _draw_series(axes, runs[(runs["series"] == row.series) & (runs["role"] == row.role)])
+        title = textwrap.wrap(shorten(row.series, 210 // columns), 126 // columns)
+        axes.set_title("\n".join(label(line, 200) for line in title), fontsize=8.5)
+        axes.set_ylabel(label(row.unit or row.metric, 24))
+    for axes in grid.flat[len(shown) :]:
+        axes.remove()
+    lines = {line.get_label(): line for axes in chart.axes for line in axes.lines}
+    chart.legend(handles=list(lines.values()), loc="outside upper right", ncols=4)
+    return chart
+
+
+def _draw_series(axes: Axes, runs: pd.DataFrame) -> None:
+    dated = runs["time"].notna().all() and runs["time"].nunique() > len(runs) / 2
+    x = runs["time"].dt.tz_localize(None).to_numpy() if dated else np.arange(1, len(runs) + 1)
+    good = np.isfinite(runs["value"]).to_numpy()
+    values, dense = runs["value"][good], {"rasterized": len(runs) > _LONGEST_LINE}
+    axes.plot(x[good], values, ".-" if len(runs) <= 60 else "-", color=COLORS["main"], lw=0.8, label="Run", **dense)
+    if runs["trimmed"].notna().any():
+        axes.plot(x[good], runs["trimmed"][good], "--", color=COLORS["good"], lw=1, label="Trimmed mean", **dense)
+    if len(values) > WINDOW:
+        mean = values.rolling(WINDOW).mean()
+        axes.plot(x[good], mean, color=COLORS["second"], lw=1.8, label=f"Mean of the last {WINDOW}", **dense)
+    if len(failed := x[runs["error"] != ""]):
+        place = {"transform": axes.get_xaxis_transform(), **dense}
+        axes.plot(failed, np.full(len(failed), 0.04), "x", color=COLORS["bad"], label="Failed", **place)
+    axes.yaxis.set_major_locator(MaxNLocator(3))
+    axes.yaxis.set_major_formatter(lambda value, _: number(value, 6))
+    axes.tick_params(labelsize=8)
+    if dated:
+        locator = AutoDateLocator(minticks=2, maxticks=5)
+        axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+        axes.xaxis.get_offset_text().set_fontsize(8)
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+        axes.set_xlabel("Sample" if runs["from_samples"].any() else "Run", fontsize=8)
+
+
+def _runs_of(names: pd.Series, runs: pd.DataFrame, pairs: pd.DataFrame | None) -> pd.DataFrame:
+    """The values of these primary series and of their references, with the `row` of the chart that each is on."""
+    wanted = pd.DataFrame({"series": names.to_numpy(), "row": range(len(names)), "role": "primary"})
+    if pairs is not None and len(pairs):
+        references = wanted["series"].map(pairs.set_index("series")["reference_series"])
+        wanted = pd.concat([wanted, wanted.assign(series=references, role="reference").dropna()])
+    return runs.loc[runs["series"].isin(wanted["series"]), ["role", "series", "value"]].merge(wanted).dropna()
+
+
+def _name_rows(axes: Axes, names: pd.Series, total: int) -> None:
+    axes.set_yticks(range(len(names)), [label(name, 64) for name in names])
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    axes.tick_params(axis="y", length=0)
+    axes.grid(False, axis="y")
+    if total > len(names):
+        axes.set_title(f"The least stable {len(names)} of {total:,}", color=COLORS["neutral"], fontsize=9)

@@ -1,0 +1,258 @@
+"""What the stability figures mean for someone who has to rely on the benchmarks."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import pandas as pd
+
+from perfutils.report.finding import Finding, Severity
+from perfutils.report.words import count, listing, number, percent, quantity
+from perfutils.stats.intervals import MIN_RUNS
+from perfutils.stats.stability import RATINGS
+
+__all__ = ["interpret_stability", "stability_answer", "stability_figures", "stability_findings", "stability_gate"]
+
+NAMED = 3  # Series that get a finding of their own for one cause. The rest share one.
+JITTER_PCT, WIDE_RANGE, LONG_TAIL = 5.0, 1.2, 1.1
+
+_PATTERNS = {
+    "drifting": (
+        "The value creeps in one direction.",
+        "Look for heat, a filling disk or a leak on the machine. To check the code, run perfutils regressions.",
+    ),
+    "two modes": (
+        "Runs fall into two separate groups.",
+        "Find what the groups have in common, such as the core type, the host or the power state, and pin it.",
+    ),
+    "spiky": (
+        "Most runs agree, and a few land far out.",
+        "Look for background work on the machine, and repeat any single run that surprises you.",
+    ),
+}
+_QUIETER = (
+    "Fix the clock speed, pin the cores, stop background work, let the device cool between runs, and warm up longer."
+)
+
+
+def stability_answer(series: pd.DataFrame, target_pct: float = 5.0) -> str:
+    """Whether the series in a table from `assess_stability` can be trusted, in a few sentences."""
+    scored = series.dropna(subset="score").sort_values("score")
+    if scored.empty:
+        return f"Stability cannot be judged yet: no series has the {MIN_RUNS} successful runs that a score needs."
+    goal, worst, best = percent(target_pct), scored.iloc[0], scored.iloc[-1]
+    if len(series) == 1:
+        verdict = "can" if worst["detectable_pct"] <= target_pct else "cannot"
+        reading = interpret_stability(scored, target_pct).iloc[0]
+        return f"{worst['series']} {verdict} show a {goal} change with 5 runs a side. {reading}"
+    sharp, coarse = (scored["detectable_pct"] <= target_pct).sum(), scored["resolution_limited"].sum()
+    ratings = [f"{n:,} {rating}" for rating in RATINGS if (n := (scored["rating"] == rating).sum())]
+    if unscored := len(series) - len(scored):
+        ratings.append(f"{unscored:,} with too few runs")
+    return (
+        f"{_share(sharp, len(series))} {'is' if sharp == 1 else 'are'} steady enough to show a {goal} change with 5 "
+        f"runs a side; the median series needs a change of {percent(scored['detectable_pct'].median())}. "
+        f"By {listing(scored['metric'].unique(), 2)}, the ratings are {listing(ratings, 5)}, with scores from "
+        f"{number(worst['score'], 2)} for {worst['series']} to {number(best['score'], 2)} for {best['series']}."
+        + (f" The timer is too coarse to judge {count(coarse, 'series')}." if coarse else "")
+    )
+
+
+def stability_figures(series: pd.DataFrame) -> dict[str, str]:
+    """The headline numbers of a table from `assess_stability`."""
+    return {
+        "Series": f"{len(series):,}",
+        "Runs": f"{series['n'].sum():,}",
+        "Median score": number(series["score"].median(), 2),
+        "Median noise": percent(series["noise_pct"].median()),
+        "Median detectable change": percent(series["detectable_pct"].median()),
+        "Failed runs": f"{series['failures'].sum():,}",
+    }
+
+
+def stability_findings(series: pd.DataFrame, target_pct: float = 5.0) -> list[Finding]:
+    """What is wrong with the series in a table from `assess_stability`, and which of them are sound."""
+    series = series.sort_values("score")
+    scored = series.dropna(subset="score")
+    coarse, moved = scored["resolution_limited"], scored["pattern"] == "shifted"
+    blunt = scored["detectable_pct"] > target_pct
+    return [
+        *_failures(series),
+        *_each(scored[blunt & ~coarse].sort_values("detectable_pct", ascending=False), _noisy(target_pct), "too noisy"),
+        *_each(scored[coarse], _coarse, "limited by the timer"),
+        *_each(
+            scored[moved | ((scored["level_shifts"] > 0) & (scored["pattern"] == ""))], _shifted, "shifted in level"
+        ),
+        *_shapes(scored),
+        *_thin(series),
+        *_sound(scored[~blunt], target_pct),
+    ]
+
+
+def interpret_stability(series: pd.DataFrame, target_pct: float = 5.0) -> pd.Series:
+    """A few sentences on each row of a table from `assess_stability`."""
+    texts = [" ".join(_interpret(row, target_pct)) for row in series.itertuples()]
+    return pd.Series(texts, index=series.index, name="interpretation", dtype="str")
+
+
+def stability_gate(series: pd.DataFrame, min_score: float) -> tuple[bool, str]:
+    """Whether every series reaches `min_score`, and why. One that only ever failed does not, nor does no evidence."""
+    low, dead = series[series["score"] < min_score].sort_values("score"), series[series["n"] == 0]
+    scored, limit = series["score"].count(), number(min_score, 6)
+    reasons = []
+    if len(low):
+        names = (f"{row.series} ({number(row.score)})" for row in low.itertuples())
+        reasons.append(f"{_share(len(low), len(series))} scored under {limit}: {listing(names)}.")
+    if len(dead):
+        reasons.append(f"No run succeeded for {listing(dead['series'])}.")
+    if not scored:
+        reasons.append(f"No series has the {MIN_RUNS} runs that a score needs.")
+    if reasons:
+        return False, " ".join(reasons)
+    unscored = f" {count(len(series) - scored, 'series')} had too few runs to score." if scored < len(series) else ""
+    return True, f"The lowest score is {number(series['score'].min())}, which reaches {limit}.{unscored}"
+
+
+def _interpret(row: Any, target_pct: float) -> Iterator[str]:
+    if row.failures:
+        yield f"{count(row.failures, 'run')} failed."
+    if not row.rating:
+        yield f"With {count(row.n, 'value')} there is no score."
+        return
+    yield f"{row.rating}: {_spread(row)}"
+    if row.resolution_limited:
+        yield f"The timer counts in steps of {quantity(row.timer_step, row.unit)}, so the score says little."
+    if row.pattern in _PATTERNS:
+        yield _PATTERNS[row.pattern][0]
+    elif row.level_shifts:
+        shifts = count(row.level_shifts, "time")
+        yield f"It changed level {shifts}; within a level the noise is {percent(row.noise_pct)}."
+    if WIDE_RANGE < row.max_min_ratio < float("inf"):
+        yield f"The highest run is {number(row.max_min_ratio)} times the lowest."
+    if LONG_TAIL < row.p99_p50_ratio < float("inf"):
+        yield f"The 99th percentile is {percent(100 * (row.p99_p50_ratio - 1))} above the median."
+    if row.trim_effect_mean_pct > JITTER_PCT:
+        yield f"Outliers within a run make up {percent(row.trim_effect_mean_pct)} of its mean."
+    yield _power(row, target_pct)
+
+
+def _spread(row: Any) -> str:
+    runs = count(row.n, "sample" if row.from_samples else "run")
+    if row.std == 0:
+        return f"all {runs} read exactly {quantity(row.median, row.unit)}."
+    return f"{runs} vary by {percent(row.cv_pct)} around a mean of {quantity(row.mean, row.unit)}."
+
+
+def _power(row: Any, target_pct: float) -> str:
+    found, goal = f"Five runs a side find a change of {percent(row.detectable_pct)}", percent(target_pct)
+    if row.detectable_pct <= target_pct:
+        return f"{found}."
+    if pd.isna(row.runs_needed):
+        return f"{found}, and no number of runs finds {goal}."
+    return f"{found}; finding {goal} takes {count(int(row.runs_needed), 'run')}."
+
+
+def _each(rows: pd.DataFrame, describe: Callable[[Any], Finding], fault: str) -> Iterator[Finding]:
+    """A finding for each of the first rows, and one for all the others."""
+    named = len(rows) if len(rows) <= NAMED + 1 else NAMED
+    for place, row in enumerate(rows.head(named).itertuples()):
+        found = describe(row)
+        yield found if place == 0 else Finding(found.severity, found.headline, found.detail)
+    if len(rest := rows.iloc[named:]):
+        severity = describe(next(rest.itertuples())).severity
+        headline = f"{len(rest):,} more series are {fault}."
+        yield Finding(severity, headline, f"They are {listing(rest['series'])}.", "Sheet Stability has them all.")
+
+
+def _noisy(target_pct: float) -> Callable[[Any], Finding]:
+    def describe(row: Any) -> Finding:
+        severity: Severity = "problem" if row.detectable_pct > 4 * target_pct else "warning"
+        headline = f"{row.series} is too noisy to show a change under {percent(row.detectable_pct)}."
+        detail = f"It scores {number(row.score, 2)}: {_spread(row)}"
+        if pd.notna(row.runs_needed):
+            detail += f" Finding a {percent(target_pct)} change would take {count(int(row.runs_needed), 'run')} a side."
+        return Finding(severity, headline, detail, f"{_QUIETER} Until then, compare more runs.")
+
+    return describe
+
+
+def _coarse(row: Any) -> Finding:
+    step = quantity(row.timer_step, row.unit)
+    if row.score >= RATINGS["Good"]:
+        headline = f"{row.series} scores {number(row.score, 2)}, but only because its timer is too coarse."
+    else:
+        headline = f"{row.series} has a timer too coarse for it."
+    spread = _spread(row)
+    detail = f"{spread[0].upper()}{spread[1:]} Values come in steps of {step}, so a smaller change cannot show."
+    advice = "Time a batch of inferences, or report microseconds." if row.unit == "ms" else "Report more digits."
+    return Finding("warning", headline, detail, advice)
+
+
+def _shifted(row: Any) -> Finding:
+    return Finding(
+        "info",
+        f"{row.series} changed level {count(row.level_shifts, 'time')}, which its score counts as instability.",
+        f"It scores {number(row.score, 2)} with a CV of {percent(row.cv_pct)}, but within a level its noise is "
+        f"{percent(row.noise_pct)}.",
+        "Run perfutils regressions to see when and why, or assess the newest level alone with --since.",
+    )
+
+
+def _shapes(scored: pd.DataFrame) -> Iterator[Finding]:
+    for pattern, (meaning, advice) in _PATTERNS.items():
+        if len(rows := scored[scored["pattern"] == pattern]):
+            verb = ("has", "have") if pattern == "two modes" else ("is", "are")
+            yield Finding("warning", f"{_subject(rows, *verb)} {pattern}.", f"{meaning}{_names(rows)}", advice)
+    rows = scored[scored["trim_effect_mean_pct"] > JITTER_PCT].sort_values("trim_effect_mean_pct", ascending=False)
+    if len(rows):
+        yield Finding(
+            "warning",
+            f"{_subject(rows, 'has', 'have')} slow outliers within a run.",
+            f"Trimming them takes up to {percent(rows['trim_effect_mean_pct'].iloc[0])} off the mean.{_names(rows)}",
+            "Warm up longer, or track trimmean_inference_latency instead.",
+        )
+
+
+def _failures(series: pd.DataFrame) -> Iterator[Finding]:
+    if len(dead := series[series["n"] == 0]):
+        detail = f"{count(dead['failures'].sum(), 'run')} failed.{_names(dead)}"
+        yield Finding("problem", f"{_subject(dead, 'has', 'have')} no successful run.", detail, "See sheet Failures.")
+    if len(flaky := series[(series["n"] > 0) & (series["failures"] > 0)].sort_values("failures", ascending=False)):
+        names = listing(f"{row.series} ({row.failures:,})" for row in flaky.itertuples())
+        headline = f"{count(flaky['failures'].sum(), 'run')} failed, which no score reflects."
+        yield Finding("warning", headline, f"They belong to {names}.", "See sheet Failures.")
+
+
+def _thin(series: pd.DataFrame) -> Iterator[Finding]:
+    if len(short := series[series["score"].isna() & (series["n"] > 0)]):
+        headline = f"{_subject(short, 'has', 'have')} too few runs for a score."
+        yield Finding("info", headline, f"A score needs {MIN_RUNS}.{_names(short)}", "Record 10 runs or more.")
+    if len(lone := series[series["from_samples"]]):
+        yield Finding(
+            "warning",
+            f"{_subject(lone, 'has', 'have')} only one run, so the figures describe its samples.",
+            f"Separate runs usually differ far more than the samples of one.{_names(lone)}",
+            "Run the benchmark several times, each in a new process, and pass all the files.",
+        )
+
+
+def _sound(sharp: pd.DataFrame, target_pct: float) -> Iterator[Finding]:
+    if len(sharp := sharp[~sharp["from_samples"] & ~sharp["resolution_limited"]].sort_values("detectable_pct")):
+        names = listing(f"{row.series} ({percent(row.detectable_pct)})" for row in sharp.itertuples())
+        yield Finding(
+            "good",
+            f"{_subject(sharp, 'is', 'are')} steady enough to gate on a {percent(target_pct)} change.",
+            f"The smallest change that 5 runs a side find: {names}.",
+            "Guard pull requests with perfutils compare --fail-on-regression.",
+        )
+
+
+def _subject(rows: pd.DataFrame, one: str, several: str) -> str:
+    return f"{rows['series'].iloc[0]} {one}" if len(rows) == 1 else f"{len(rows):,} series {several}"
+
+
+def _names(rows: pd.DataFrame) -> str:
+    return f" They are {listing(rows['series'])}." if len(rows) > 1 else ""
+
+
+def _share(part: int, whole: int) -> str:
+    return f"{f'{part:,}' if part else 'None'} of {count(whole, 'series')}"

@@ -1,0 +1,89 @@
+"""Which pools, models, devices and systems give the steadier measurements."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+from scipy.special import bdtr
+
+from perfutils.report.finding import Finding
+from perfutils.report.words import count, listing, number, percent
+from perfutils.stats.intervals import LEVEL
+from perfutils.stats.stability import rank_stability
+
+__all__ = ["pool_findings", "ranking_findings"]
+
+
+def pool_findings(pairs: pd.DataFrame, stability: pd.DataFrame) -> list[Finding]:
+    """How the primary series compare with their references. `pairs` comes from `compare_pools`."""
+    if not (stability["role"] == "reference").any():
+        return []
+    found = list(_steadier(pairs.dropna(subset="score_diff")))
+    if len(mixed := pairs[pairs["os_differs"]]):
+        systems = dict.fromkeys(
+            f"{r.os or 'unknown'} against {r.reference_os or 'unknown'}" for r in mixed.itertuples()
+        )
+        detail = f"{listing(systems)}. The system, and not the pool, may explain a difference there."
+        found.append(Finding("info", f"The OS differs in {count(len(mixed), 'pair')}.", detail))
+    primary = stability.loc[stability["role"] == "primary", "series"]
+    if len(alone := primary[~primary.isin(pairs["series"])]):
+        detail = f"The reference has no series with the benchmark, backend, device and tags of {listing(alone)}."
+        headline = f"{count(len(alone), 'series')} could not be paired."
+        found.append(Finding("info" if len(pairs) else "warning", headline, detail, "Check that the names agree."))
+    return found
+
+
+def ranking_findings(series: pd.DataFrame) -> list[Finding]:
+    """The most and least stable model, device and OS, leaving out the scores that a coarse timer flatters."""
+    fair = series[~series["resolution_limited"]]
+    sentences = []
+    for kind, by in {"model": ["benchmark", "backend"], "device": ["device"], "OS": ["os"]}.items():
+        ranking = rank_stability(fair[fair[by[0]] != ""], by)
+        if len(ranking) > 1:
+            best, worst = (
+                f"{' on '.join(filter(None, row[by]))} ({number(row['mean_score'], 2)})"
+                for row in (ranking.iloc[0], ranking.iloc[-1])
+            )
+            sentences.append((f"The most stable {kind} is {best}.", f"The least stable {kind} is {worst}."))
+    if not sentences:
+        return []
+    headline, *rest = (sentence for pair in sentences for sentence in pair)
+    caveat = "These are mean scores" + (
+        ", without the series that their timer limits." if len(fair) < len(series) else "."
+    )
+    return [Finding("info", headline, " ".join([*rest, caveat]), "Prefer the stable ones for gates.")]
+
+
+def _steadier(pairs: pd.DataFrame) -> Iterator[Finding]:
+    if pairs.empty:
+        return
+    pools = [pairs[column].unique() for column in ("pool", "reference_pool")]
+    named = all(len(pool) == 1 and pool[0] for pool in pools) and pools[0][0] != pools[1][0]
+    ours, theirs = (f"the {pool[0]} pool" for pool in pools) if named else ("the primary", "the reference")
+    wins, losses = int((pairs["score_diff"] > 0).sum()), int((pairs["score_diff"] < 0).sum())
+    quieter, louder = (pairs.loc[pairs["steadier"] == side, "series"] for side in ("primary", "reference"))
+    lopsided = wins != losses and 2 * bdtr(min(wins, losses), wins + losses, 0.5) < LEVEL  # The sign test.
+
+    detail = (
+        f"Of {count(len(pairs), 'pair')}, {ours} scores higher in {wins:,} and {theirs} in {losses:,}. The median CV "
+        f"is {percent(pairs['primary_cv_pct'].median())} against {percent(pairs['reference_cv_pct'].median())}."
+    )
+    for side, names in ((ours, quieter), (theirs, louder)):
+        if len(names):
+            detail += f" The spread is smaller on {side} by more than chance for {listing(names)}."
+    if not len(quieter) + len(louder):
+        detail += " In no single pair does the spread differ by more than chance."
+    for_ours, for_theirs = len(quieter) or (lopsided and wins > losses), len(louder) or (lopsided and losses > wins)
+    if for_ours and not for_theirs:
+        yield Finding("good", f"{_capital(ours)} is steadier than {theirs}.", detail, f"Gate on {ours}.")
+    elif for_theirs and not for_ours:
+        advice = f"Find what disturbs {ours}, and gate on {theirs} meanwhile."
+        yield Finding("warning", f"{_capital(ours)} is noisier than {theirs}.", detail, advice)
+    elif for_ours:
+        yield Finding("info", "Which side is steadier depends on the benchmark.", detail, "Choose by sheet Comparison.")
+    else:
+        advice = "Record more runs before paying for one over the other."
+        yield Finding("info", f"Neither {ours} nor {theirs} is clearly steadier.", detail, advice)
+
+
+def _capital(text: str) -> str:
+    return text[0].upper() + text[1:]
