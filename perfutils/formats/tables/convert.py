@@ -1,6 +1,5 @@
 """From a file's tables to rows of the results table."""
 
-import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
@@ -17,6 +16,7 @@ from perfutils.formats.tables.dates import read_times
 from perfutils.formats.tables.measurements import Kind, Measurements, measurements_in
 from perfutils.formats.tables.roles import Roles, key_of
 from perfutils.formats.tables.table import Column, combine, short
+from perfutils.formats.tables.titles import without_pool
 from perfutils.notes import note, warn
 from perfutils.results.columns import first_rows
 from perfutils.results.ids import run_ids
@@ -25,7 +25,6 @@ from perfutils.results.tags import decode_tags, encode_tags
 from perfutils.results.units import conversion
 
 _TEXTS = ("benchmark", "backend", "device", "os", "pool", "commit", "branch")
-_PRIVATE = re.compile(r" ?\(private\)", re.IGNORECASE)
 _WORDS = {"metric name": "the metric's name", "index": "row number (not used)", "unused": "not used"}
 
 
@@ -88,14 +87,13 @@ class _Part:
                 return
 
     def _move_pool(self) -> None:
-        """A device named "iPhone 15 (private)" is "iPhone 15" in the private pool."""
         device = self.labels["device"]
-        private = [bool(_PRIVATE.search(text)) for text in device.distinct]
+        private = [without_pool(text) != text for text in device.distinct]
         if any(private):
             pool = self.labels["pool"]
             codes = np.where(device.spread(private, bool), len(pool.distinct), pool.codes)
             self.labels["pool"] = _tidy(Column("", [*pool.distinct, "private"], codes), str)
-            self.labels["device"] = _tidy(device, lambda text: _PRIVATE.sub("", text).strip())
+            self.labels["device"] = _tidy(device, without_pool)
 
     def _mapping(self, role: str, own_name: str) -> Column:
         """The columns of a role as one of JSON. A column named `own_name` may hold such JSON already."""

@@ -22,6 +22,11 @@ def group_labels(group: dict[str, Any]) -> dict[str, str]:
     return {label: text_of(group.get(field)) for field, label in _FIELDS.items()}
 
 
+def without_pool(device: str) -> str:
+    """A device named "iPhone 15 (private)" is "iPhone 15" in the private pool."""
+    return re.sub(r" ?\(private\)", "", device, flags=re.IGNORECASE).strip()
+
+
 def label_tables(tables: list[Table]) -> None:
     """Give the tables of one file the labels that stand outside them."""
     for table in tables:

@@ -1,0 +1,132 @@
+"""What a fetched dataset holds, and where it is thin."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from perfutils.report.finding import Finding
+from perfutils.report.words import count, listing, percent
+
+__all__ = ["coverage_gaps", "dataset_answer", "dataset_log", "failed_jobs", "unmatched_tables"]
+
+_FEW_RUNS = 5
+_MATCH = ["benchmark", "backend", "device"]
+
+
+def dataset_answer(
+    tables: pd.DataFrame, runs: pd.DataFrame, written: Sequence[Path] = (), added: int | None = None
+) -> str:
+    """What was measured and where it went. `added` is the number of rows that a store took, if there was one."""
+    failed = int(runs["failed"].sum())
+    stored = "" if added is None else f" The store took {count(added, 'new row')}."
+    if tables.empty:
+        found = f"{count(failed, 'run')} failed, and none measured anything" if failed else "nothing was measured"
+        return f"In this range of time {found}.{stored}"
+    sizes = [
+        f"{count(len(own), f'{pool} table')} with {count(int(own['rows'].sum()), 'row')}"
+        for pool, own in tables.groupby("pool")
+    ]
+    first, last = tables["first"].min(), tables["last"].max()
+    period = (
+        ""
+        if pd.isna(first)
+        else f" from {_day(first)} to {_day(last)}"
+        if _day(first) != _day(last)
+        else f" on {_day(first)}"
+    )
+    what = f"{count(tables['benchmark'].nunique(), 'model')} on {count(tables['device'].nunique(), 'kind of device', 'kinds of device')}"
+    failures = f"{failed:,} of {count(len(runs), 'run')} failed." if failed else "No run failed."
+    files = f" The tables are in {listing(path.name + '/' * path.is_dir() for path in written)}." if written else ""
+    return f"The lab measured {what}{period}: {listing(sizes)}. {failures}{files}{stored}"
+
+
+def dataset_log(tables: pd.DataFrame, dropped: pd.DataFrame) -> str:
+    """A line for each table that was kept, and for each reason for which rows were dropped."""
+    kept = [f"{one.pool} {one.sheet}: {one.table_name}, {count(one.rows, 'row')}" for one in tables.itertuples()]
+    lost = dropped.groupby("reason")["rows"].sum()
+    return "\n".join([*kept, *(f"dropped {count(rows, 'row')}: {reason}" for reason, rows in lost.items())])
+
+
+def failed_jobs(runs: pd.DataFrame) -> list[Finding]:
+    """Series that never measured anything, series that sometimes failed, and jobs that never reached a device."""
+    if runs.empty:
+        hint = "Widen the range, and check --repo and --benchmark-name."
+        return [Finding("warning", "There are no results in this range of time.", "", hint)]
+    if not runs["failed"].any():
+        return [Finding("good", f"None of the {count(len(runs), 'run')} failed.")]
+    early = runs["os"].str.lower().isin(["ios", "android"])
+    tally = runs[~early].groupby("series").agg(runs=("run", "size"), failed=("failed", "sum"), ok=("measured", "any"))
+    tally = tally[tally["failed"] > 0]
+    tally = tally.assign(share=100 * tally["failed"] / tally["runs"]).sort_values(
+        "share", ascending=False, kind="stable"
+    )
+    look = "Sheet Failures has each job's id (column run), by which to find its log."
+    found = []
+    if len(never := tally[~tally["ok"]]):
+        headline = f"{count(len(never), 'series')} failed in every run, and so {'has' if len(never) == 1 else 'have'} no table."
+        found.append(Finding("problem", headline, f"{listing(never.index)}.", look))
+    if len(some := tally[tally["ok"]]):
+        shares = (f"{one.failed} of {one.runs} ({percent(one.share)}) in {one.Index}" for one in some.itertuples())
+        headline = f"{count(int(some['failed'].sum()), 'run')} failed, in {count(len(some), 'series')}."
+        detail = (
+            f"{listing(shares)}. The dataset's files leave failed runs out, so they look healthier than the lab was."
+        )
+        found.append(Finding("warning", headline, detail, f"{look} To keep failures for analysis, pass --store."))
+    if len(jobs := runs[early & runs["failed"]]):
+        headline = f"{count(len(jobs), 'job')} failed before reaching a device."
+        found.append(Finding("warning", headline, f"In {listing(jobs['series'].unique())}.", look))
+    return found
+
+
+def coverage_gaps(coverage: pd.DataFrame, tables: pd.DataFrame) -> list[Finding]:
+    """Days on which a whole pool measured nothing, series that fell silent before their pool, and short series."""
+    found = []
+    for pool, own in coverage.groupby("pool"):
+        by_day = own.groupby("day")["runs"].sum()
+        if by_day.any() and len(idle := by_day.index[by_day == 0]):
+            spells = [days for _, days in pd.Series(idle).groupby(idle - pd.to_timedelta(range(len(idle)), "D"))]
+            spans = (" to ".join(dict.fromkeys([_day(days.iloc[0]), _day(days.iloc[-1])])) for days in spells)
+            headline = f"The {pool} devices measured nothing on {len(idle):,} of {count(len(by_day), 'day')}."
+            step = (
+                "If the lab runs daily, check its schedule. A comparison of pools is fairest over days that both cover."
+            )
+            found.append(Finding("info", headline, f"No runs on {listing(spans)}.", step))
+
+    # Silent for over a day, and for over three times its usual wait between runs.
+    usual = (tables["last"] - tables["first"]) / (tables["runs"] - 1).clip(lower=1)
+    silence = tables.groupby("pool")["last"].transform("max") - tables["last"]
+    if len(stopped := tables[(tables["runs"] > 2) & (silence > 3 * usual) & (silence > pd.Timedelta(days=1))]):
+        lasts = (f"{one.series} on {_day(one.last)}" for one in stopped.sort_values("last").itertuples())
+        headline = f"{count(len(stopped), 'series')} stopped while the rest of the pool went on."
+        step = "Check whether they were retired, or their device moved to another OS version, which starts a new table."
+        found.append(Finding("warning", headline, f"Last measured: {listing(lasts)}.", step))
+    if len(short := tables[tables["runs"] < _FEW_RUNS]):
+        sizes = (f"{one.runs:.0f} in {one.series}" for one in short.sort_values("runs").itertuples())
+        headline = f"{count(len(short), 'series')} had fewer than {_FEW_RUNS} runs."
+        step = "Fetch a longer range before judging their stability."
+        found.append(Finding("info", headline, f"{listing(sizes)}.", step))
+    return found
+
+
+def unmatched_tables(tables: pd.DataFrame, dropped: pd.DataFrame) -> list[Finding]:
+    """Private tables that have no public one to be compared with, and whether --any-os would give them one."""
+    private, public = (tables[tables["pool"] == pool] for pool in ("private", "public"))
+    if private.empty and len(public):
+        detail = f"So {count(len(public), 'public table')} stayed, with nothing to match."
+        return [Finding("warning", "No private device has results.", detail, "If you expected some, widen the range.")]
+
+    def among(frame: pd.DataFrame, others: pd.DataFrame) -> pd.Series:
+        return pd.MultiIndex.from_frame(frame[_MATCH]).isin(list(others[_MATCH].itertuples(index=False)))
+
+    alone = private[~among(private, public)]
+    if alone.empty:
+        return []
+    near = int(among(alone, dropped[dropped["reason"].str.endswith("another OS")]).sum())
+    headline = f"{len(alone):,} of {count(len(private), 'private table')} {'has' if len(alone) == 1 else 'have'} no public match."
+    step = f"Pass --any-os to match {near:,} of them with the same device on another OS version." if near else ""
+    return [Finding("info", headline, f"{listing(alone['series'])}.", step or "Judge them alone, or widen the range.")]
+
+
+def _day(time: pd.Timestamp) -> str:
+    return f"{time.day} {time:%b %Y}"
