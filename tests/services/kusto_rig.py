@@ -1,7 +1,7 @@
 """A Kusto cluster on loopback, for the real SDK to talk to.
 
 A small REST front takes the requests. Microsoft's parser must accept each one, bound to the tables' schemas;
-duckdb-kql runs the queries; Azurite holds the blobs and the queue. Import the `cluster` fixture into a test module.
+duckdb-kql runs the queries; Azurite holds the blobs and the queue. A test module takes the `cluster` fixture.
 """
 
 import atexit

@@ -14,7 +14,7 @@ def query_kusto(location: str, query: str, /, **parameters: Any) -> pd.DataFrame
     """Run your own KQL on the database at `kusto://HOST/DATABASE`, and return its answer.
 
     Each keyword becomes a name that the query can use. Its value (text, number, bool, datetime, or a list of texts)
-    travels apart from the query, so it needs no quoting:
+    travels apart from the query, so it needs no quoting. Give it a name that no column has, as a column wins:
 
         query_kusto("kusto://lab.kusto.windows.net/perf", "Phones | where Model == model", model="phi-3")
 

@@ -226,4 +226,5 @@ def _diagnose(error: Exception, what: str, role: str) -> tuple[Exception, bool]:
         return ServiceError(
             f"{what}: the reply is cut short, or is not Kusto's. Check the address, or try again."
         ), True
-    return ServiceError(f"{what}: {said}."), not 300 <= status < 500 and not any(d.permanent for d in details)
+    passing = isinstance(error, sdk.KustoServiceError) and not 300 <= status < 500
+    return ServiceError(f"{what}: {said}."), passing and not any(detail.permanent for detail in details)
