@@ -16,7 +16,8 @@ from perfutils.errors import InputError, ServiceError
 from perfutils.notes import warn
 from perfutils.results import series_labels, spread_failures
 from perfutils.results.tags import as_text
-from perfutils.services.prometheus_points import Naming, distinct_series, measured, rescale
+from perfutils.results.units import rescale
+from perfutils.services.prometheus_points import Naming, distinct_series, measured
 
 DEFAULT_PREFIX = "perfutils"
 TIMEOUT_S = 30
@@ -25,13 +26,11 @@ _BASE_UNITS = {"ms": ("seconds", 1.0, 1e3), "MiB": ("bytes", 2.0**20, 1.0), "%":
 
 
 class _Gauge(NamedTuple):
-    """One series under its Prometheus name. A value becomes `value * times / over` in base units."""
+    """One series under its Prometheus name."""
 
     name: str
     help: str
     labels: dict[str, str]
-    times: float
-    over: float
 
     def __str__(self) -> str:
         return self.name + "{" + ",".join(f'{name}="{_escape(value)}"' for name, value in self.labels.items()) + "}"
@@ -40,11 +39,11 @@ class _Gauge(NamedTuple):
 def write_openmetrics(runs: pd.DataFrame, file: TextIO, naming: Naming, merge_ties: bool = False) -> int:
     """Write every run for `promtool tsdb create-blocks-from openmetrics`. Returns the number of points."""
     runs = measured(runs)
-    ids, gauges = _gauges(runs, naming)
+    gauges, ids, values = _gauges(runs, naming)
     if undated := int(runs["time"].isna().sum()):
         warn(f"{undated:,} of the points have no time of their own, and were given the present time.")
     times = runs["time"].fillna(pd.Timestamp.now("UTC").floor("s"))
-    points = pd.DataFrame({"gauge": ids, "ms": times.array.as_unit("us").asi8 // 1000, "value": runs["value"]})
+    points = pd.DataFrame({"gauge": ids, "ms": times.array.as_unit("us").asi8 // 1000, "value": values})
     ties = points.duplicated(["gauge", "ms"])
     if ties.any() and not merge_ties:
         row = ties.idxmax()
@@ -54,19 +53,19 @@ def write_openmetrics(runs: pd.DataFrame, file: TextIO, naming: Naming, merge_ti
             f"{runs['metric'][row]}, have {when}, and Prometheus would keep only one of them. "
             "Give each run its own time, or pass --merge-ties to export their median."
         )
-    values = points.groupby(["gauge", "ms"])["value"].median()
+    merged = points.groupby(["gauge", "ms"])["value"].median()
     family = None
-    for number, own in sorted(values.groupby("gauge"), key=lambda pair: gauges[pair[0]].name):
+    for number, own in sorted(merged.groupby("gauge"), key=lambda pair: gauges[pair[0]].name):
         gauge, start = gauges[number], str(gauges[number])
         if gauge.name != family:
             family = gauge.name
             file.write(f"# HELP {family} {_escape(gauge.help)}\n# TYPE {family} gauge\n")
         file.writelines(
-            f"{start} {_number(rescale(value, gauge.times, gauge.over))} {_seconds(ms)}\n"
+            f"{start} {_number(value)} {_seconds(ms)}\n"
             for ms, value in zip(own.index.get_level_values("ms").tolist(), own.tolist(), strict=True)
         )
     file.write("# EOF\n")
-    return len(values)
+    return len(merged)
 
 
 class Gateway:
@@ -99,9 +98,10 @@ class Gateway:
         # A series whose newest run failed is left out, since an older value would pass for a current one.
         runs = measured(runs[~pd.Index(distinct_series(runs)[0]).duplicated(keep="last")])
         families: dict[str, GaugeMetricFamily] = {}
-        for gauge, value in zip(_gauges(runs, naming)[1], runs["value"].tolist(), strict=True):
+        gauges, _, values = _gauges(runs, naming)
+        for gauge, value in zip(gauges, values.tolist(), strict=True):
             family = families.setdefault(gauge.name, GaugeMetricFamily(gauge.name, gauge.help))
-            family.add_sample(gauge.name, gauge.labels, rescale(value, gauge.times, gauge.over))
+            family.add_sample(gauge.name, gauge.labels, value)
         registry = CollectorRegistry(auto_describe=False)
         registry.register(_Collected(list(families.values())))
         group = {_legal(name): as_text(value) for name, value in naming.tags.items()}
@@ -142,8 +142,8 @@ class _Collected:
         return self._families
 
 
-def _gauges(runs: pd.DataFrame, naming: Naming) -> tuple[np.ndarray, list[_Gauge]]:
-    """Each run's gauge as a number, and those gauges."""
+def _gauges(runs: pd.DataFrame, naming: Naming) -> tuple[list[_Gauge], np.ndarray, np.ndarray]:
+    """The gauges, each run's place among them, and each run's value in base units."""
     ids, series = distinct_series(runs)
     meanings: dict[tuple[str, str], str] = {}
 
@@ -153,9 +153,11 @@ def _gauges(runs: pd.DataFrame, naming: Naming) -> tuple[np.ndarray, list[_Gauge
         return name
 
     gauges: dict[str, _Gauge] = {}
+    scales = []
     for one in series:
         metric, (top, slash, bottom) = one["metric"], one["unit"].partition("/")
-        base, times, over = _BASE_UNITS.get(top, ("", 1.0, 1.0))
+        base, *scale = _BASE_UNITS.get(top, ("", 1.0, 1.0))
+        scales.append(scale)
         suffix = base and f"_{base}" + (f"_per_{'second' if bottom == 's' else bottom}" if slash else "")
         name = _legal(f"{naming.name or DEFAULT_PREFIX}_{metric.removesuffix(suffix)}{suffix}")
         claim("metric", name, metric, "Export them one at a time, with --metric and --series-name.")
@@ -169,10 +171,10 @@ def _gauges(runs: pd.DataFrame, naming: Naming) -> tuple[np.ndarray, list[_Gauge
         labels = {claim("tag", _legal(tag), tag, remedy): value for tag, value in tags.items() if value}
 
         help = naming.help or f"Benchmark metric {metric}: the median of a run's samples."
-        gauge = _Gauge(name, help, dict(sorted(labels.items())), times, over)
+        gauge = _Gauge(name, help, dict(sorted(labels.items())))
         if gauges.setdefault(str(gauge), gauge) is not gauge:
             raise InputError(f"two series would both be {gauge} in Prometheus. Filter one out, or change a tag.")
-    return ids, list(gauges.values())
+    return list(gauges.values()), ids, rescale(runs["value"].to_numpy(), *np.array(scales)[ids].T)
 
 
 def _legal(name: str) -> str:

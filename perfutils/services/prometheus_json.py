@@ -9,7 +9,8 @@ import pandas as pd
 from perfutils.notes import note
 from perfutils.results import IDENTITY
 from perfutils.results.columns import group_ids
-from perfutils.services.prometheus_points import Naming, distinct_series, measured, rescale
+from perfutils.results.units import rescale
+from perfutils.services.prometheus_points import Naming, distinct_series, measured
 
 DEFAULT_NAME = "concrete_compiler_benchmark_timing"
 DEFAULT_HELP = "Timings of various type of benchmarks in concrete compiler."
@@ -22,11 +23,9 @@ def write_series(runs: pd.DataFrame, file: TextIO, naming: Naming) -> int:
     runs = measured(_without_counters(runs), infinite=False)  # JSON has no infinity.
     ids, series = distinct_series(runs)
     tags = [naming.point_tags(one) for one in series]
-    scales = [1e6 if one["unit"].partition("/")[0] == "ms" else 1.0 for one in series]
-    points = [
-        {"value": rescale(value, times=scales[number]), "tags": tags[number]}
-        for number, value in zip(ids.tolist(), runs["value"].tolist(), strict=True)
-    ]
+    scales = np.array([1e6 if one["unit"].partition("/")[0] == "ms" else 1.0 for one in series])
+    values = rescale(runs["value"].to_numpy(), scales[ids], np.ones(1))
+    points = [{"value": value, "tags": tags[id]} for id, value in zip(ids.tolist(), values.tolist(), strict=True)]
     document = {
         "series_name": DEFAULT_NAME if naming.name is None else naming.name,
         "series_help": DEFAULT_HELP if naming.help is None else naming.help,

@@ -1,5 +1,6 @@
 """What series JSON, OpenMetrics and a push have in common: which runs become points, their tags and their values."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -31,15 +32,19 @@ class Naming:
     parts: tuple[str, ...] = NAME_PARTS
 
     @classmethod
-    def of(
-        cls, name: str | None, help: str | None, tags: Mapping[str, Any] | None, parts: Iterable[str] | None
-    ) -> "Naming":
-        """From flags, where the parts may also be separated by commas or slashes."""
+    def of(cls, name: str | None, help: str | None, tags: str | None, parts: Iterable[str] | None) -> "Naming":
+        """From flags: the tags are JSON, and the parts may also be separated by commas or slashes."""
+        try:
+            parsed = json.loads(tags or "{}", parse_constant=str)
+        except (ValueError, RecursionError):
+            parsed = None
+        if not isinstance(parsed, dict):
+            raise InputError(f"""--series-tags: {tags!r:.80} is not a JSON object. Write it as '{{"arch": "x86"}}'.""")
         names = tuple(part.strip() for text in parts or NAME_PARTS for part in re.split("[,/]", text))
         for part in names:
             if not part or names.count(part) > 1 or part in ("benchmark", "measurement", "unit"):
                 raise InputError(f"--name-parts: {part!r} is empty, repeated or already a tag. Choose another name.")
-        return cls(name, help, tags or {}, names)
+        return cls(name, help, parsed, names)
 
     def point_tags(self, series: Mapping[str, str]) -> dict[str, str]:
         """The tags of a series' points. A benchmark's own tag gains `tag_` where its name has another meaning."""
@@ -77,12 +82,3 @@ def measured(runs: pd.DataFrame, infinite: bool = True) -> pd.DataFrame:
             raise InputError(f"no run has a value to export. For example {example}")
         warn(f"Left out {len(lost):,} of {len(runs):,} points, which failed or have no value. For example {example}")
     return runs[usable].reset_index(drop=True)
-
-
-def rescale(value: float, times: float = 1.0, over: float = 1.0) -> float:
-    """`value` in another unit, without the rounding error that makes 0.0123 come out as 0.012300000000000002."""
-    if times == over:
-        return value
-    scaled = value * times / over
-    short = float(f"{scaled:.12g}")
-    return short if abs(short - scaled) <= abs(scaled) * 4e-16 else scaled

@@ -4,10 +4,13 @@ A commit is made against one version and becomes the next, or fails. So writers 
 whatever a writer checked in its version still holds when its commit lands.
 """
 
+import atexit
 import json
 import os
 import re
 import secrets
+import shutil
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -27,6 +30,9 @@ FORMAT_PROPERTY = "perfutils.formatVersion"
 
 _OWN_FILE = re.compile(r"after-(\d+)-[0-9a-f]{16}\.parquet")
 _HARMLESS = re.compile(r"\..*|readme.*|lost\+found", re.IGNORECASE)
+_MISREAD = re.compile(r"%[0-9A-Fa-f]{2}|[\\\x00-\x1f\x7f\ufffd]")
+
+_stand_ins: dict[Path, Path] = {}
 
 
 class Snapshot:
@@ -35,6 +41,11 @@ class Snapshot:
     def __init__(self, folder: Path, table: DeltaTable) -> None:
         _check_format(folder, table)
         self.folder, self.version, self._table = folder, table.version(), table
+        with suppress(FileNotFoundError):
+            if (entry := _entry(folder, self.version)).stat().st_size == 0:
+                raise InputError(
+                    f"{entry}: is empty, as after a power cut or half a copy. Restore it, or else delete it."
+                )
         self.parts: dict[int, list[Path]] = {}
         self.next_arrival = 0
         files = pa.table(table.get_add_actions(flatten=True)).to_pylist()
@@ -62,11 +73,12 @@ class Snapshot:
     @classmethod
     def create(cls, folder: Path) -> "Snapshot":
         """Make an empty table, unless another writer gets there first."""
-        address = _address(folder)
         folder.mkdir(parents=True, exist_ok=True)
         others = sorted(path.name for path in folder.iterdir() if not _HARMLESS.fullmatch(path.name))
         if others and not (folder / "_delta_log").is_dir():
             raise InputError(f"{folder}: is not a store, and holds {others[0]}. Name a new or empty folder.")
+        (folder / "_delta_log").mkdir(exist_ok=True)
+        address = _address(folder)
         with _explained(folder):
             try:
                 DeltaTable.create(
@@ -156,12 +168,23 @@ def _check_format(folder: Path, table: DeltaTable) -> None:
 
 
 def _address(folder: Path) -> str:
-    """The folder as deltalake wants it. It would look for some paths in the wrong place, so those are refused."""
+    """The folder as deltalake wants it.
+
+    It takes `a%20b` for `a b`, and would read the log of another store. It touches nothing but the log, so a
+    folder with such a path gets a stand-in that links to its log.
+    """
     real = folder.resolve()
-    text = os.fsencode(real.as_posix()).decode("utf-8", "replace")
-    if bad := re.search(r"%2f|[\\\x00-\x1f\x7f\ufffd]", text, re.IGNORECASE):
-        raise InputError(f"{text!a}: Delta Lake cannot use a path with {bad[0]!a} in it. Keep the store elsewhere.")
-    return real.as_uri()
+    if not _MISREAD.search(os.fsencode(real.as_posix()).decode("utf-8", "replace")):
+        return real.as_uri()
+    if real not in _stand_ins or not _stand_ins[real].exists():
+        stand_in = Path(tempfile.mkdtemp(prefix="perfutils-")).resolve()
+        atexit.register(shutil.rmtree, stand_in, ignore_errors=True)
+        with suppress(OSError):
+            (stand_in / "_delta_log").symlink_to(real / "_delta_log", target_is_directory=True)
+        if _MISREAD.search(stand_in.as_posix()) or not (stand_in / "_delta_log").is_symlink():
+            raise InputError(f"{folder}: Delta Lake misreads a path with % or \\ in it. Keep the store elsewhere.")
+        _stand_ins[real] = stand_in
+    return _stand_ins[real].as_uri()
 
 
 def _entry(folder: Path, version: int) -> Path:

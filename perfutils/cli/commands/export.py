@@ -19,7 +19,7 @@ class Flags:
     # metric's name, by default perfutils. [-n]
     series_name: str | None = None
     series_help: str | None = None  # The series' description. [-e]
-    series_tags: dict[str, str] | None = None  # Tags for every point, as a JSON object or k=v. [-t]
+    series_tags: str | None = None  # Tags for every point, as a JSON object. [-t]
     # Tags for the parts of a benchmark name such as a/b/c/d. By default bench_class action option_class application.
     name_parts: list[str] | None = None
     merge_ties: bool = False  # For OpenMetrics, write the median of a series' runs that have the same time.
@@ -30,14 +30,18 @@ class Flags:
     branch: str | None = None  # Keep only this branch.
     since: str | None = None  # Keep runs from this time on: 2025-06-01, 2025-06-01T14:30 (UTC), or an age such as 14d.
     until: str | None = None  # Keep runs before this time.
-    ignore_tags: list[str] | None = None  # Merge series that differ only in these tags, or in any tag if none is named.
+    # Merge series that differ only in these tags, or in any tag if none is named. [bare]
+    ignore_tags: list[str] | None = None
     tag_columns: list[str] | None = None  # Columns of a plain table that are settings, not metrics.
     day_first: bool = False  # Read 03/04/2025 as 3 April.
     month_first: bool = False  # Read 03/04/2025 as 4 March.
+    # Whether 1,234 has a decimal comma or a thousands comma, where a table leaves it open.
+    decimal_comma: bool | None = None
     strict: bool = False  # Stop at a file in a folder that cannot be read, instead of skipping it.
 
 
-_READING = ("metric", "models", "backends", "devices", "branch", "since", "until", "ignore_tags", "tag_columns")
+_FILTERS = ("metric", "models", "backends", "devices", "branch", "since", "until", "ignore_tags")
+_READING = ("tag_columns", "day_first", "month_first", "decimal_comma", "strict")
 
 
 def main(flags: Flags) -> None:
@@ -53,8 +57,7 @@ def main(flags: Flags) -> None:
 
     naming = Naming.of(flags.series_name, flags.series_help, flags.series_tags, flags.name_parts)
     gateway = None if flags.push is None else prometheus.Gateway(flags.push, flags.job)
-    options = {name: getattr(flags, name) for name in (*_READING, "day_first", "month_first", "strict")}
-    runs = read_runs(flags.source, **options)
+    runs = read_runs(flags.source, **{name: getattr(flags, name) for name in (*_FILTERS, *_READING)})
 
     if output:
         with replacing(output) as temporary, temporary.open("w", encoding="utf-8", newline="\n") as file:

@@ -21,6 +21,8 @@ class Flags:
     tag_columns: list[str] | None = None  # Columns of a plain table that are settings, not metrics.
     day_first: bool = False  # Read 03/04/2025 as 3 April.
     month_first: bool = False  # Read 03/04/2025 as 4 March.
+    # Whether 1,234 has a decimal comma or a thousands comma, where a table leaves it open.
+    decimal_comma: bool | None = None
     strict: bool = False  # Stop at a file in a folder that cannot be read, instead of skipping it.
     wait: bool = True  # Wait until Kusto confirms the rows. With --no-wait they are only queued.
 
@@ -35,6 +37,7 @@ def main(flags: Flags) -> None:
         strict=flags.strict,
         day_first=flags.day_first,
         month_first=flags.month_first,
+        decimal_comma=flags.decimal_comma,
         tag_columns=flags.tag_columns,
         **flag_labels(flags),
     )
