@@ -4,9 +4,18 @@ Names are imported on first use, so that `perfutils --help` loads no pandas.
 """
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from perfutils.errors import InputError
+
+if TYPE_CHECKING:
+    from perfutils.profiles import read_profile
+    from perfutils.services.kusto import query_kusto
+    from perfutils.sides import read_sides
+    from perfutils.sources import read_results, read_runs
+    from perfutils.stats.changepoints import find_change_points
+    from perfutils.stats.stability import assess_stability
+    from perfutils.stores import open_store
 
 __version__ = "0.1.0"
 __all__ = [

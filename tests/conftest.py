@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -121,3 +122,35 @@ def warnings_heard():
 def _no_listener_left_behind():
     yield
     notes.listen(None)
+
+
+@pytest.fixture(scope="module")
+def browser(need):
+    from playwright.sync_api import sync_playwright
+
+    program = need(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium is not installed")
+    with sync_playwright() as playwright:
+        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+        rule = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        yield playwright.chromium.launch(executable_path=program, args=[*quiet, rule])
+
+
+@pytest.fixture
+def open_page(browser):
+    """Open an HTML file. The test fails if the page makes a request, logs an error or shows a dialog."""
+    pages, faults = [], []
+
+    def open_(path, width=1280):
+        page = browser.new_page(viewport={"width": width, "height": 900})
+        pages.append(page)
+        page.on("request", lambda asked: asked.url.startswith((path.as_uri(), "data:")) or faults.append(asked.url))
+        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        page.on("pageerror", faults.append)
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.goto(path.as_uri())
+        return page
+
+    yield open_
+    for page in pages:
+        page.close()
+    assert faults == []

@@ -110,7 +110,7 @@ def _texts(column: pd.Series) -> list[str]:
             decimals = 1 if not len(sizes) or np.median(sizes) >= 1 else 2
         elif len(sizes) and sizes.max() < 1e15 and (sizes % 1 == 0).all():
             decimals = 0
-        elif len(sizes) and 1e-3 <= sizes.min() and sizes.max() <= min(1e15, 100 * sizes.min()):
+        elif len(sizes) and sizes.min() >= 1e-3 and sizes.max() <= min(1e15, 100 * sizes.min()):
             decimals = max(0, 2 - math.floor(math.log10(sizes.min())))
     identifier = re.search(r"(^|_)(id|run|commit|year)$", str(column.name))
     return [str(value) if identifier and isinstance(value, Integral) else _text(value, decimals) for value in column]

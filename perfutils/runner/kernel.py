@@ -1,5 +1,6 @@
 """A private kernel in this interpreter, which shares no port, profile or start-up file with anything else."""
 
+import logging
 import os
 import sys
 import tempfile
@@ -28,6 +29,7 @@ class Kernel(AsyncKernelManager):
 
     def kill(self) -> None:
         """A graceful shutdown is slow, and the notebook has saved all that it needs."""
+        logging.getLogger("asyncio").disabled = True  # After Ctrl-C, the cell's abandoned task would log this death.
         if self._client:
             self._client.stop_channels()
         if self.has_kernel:
