@@ -154,6 +154,8 @@ class KustoStore(Store):
         try:
             self._database.command(command, f"create the table {self._table}", "users")
         except ServiceError as error:
+            if self._exists():  # Another identity got there first, and so is the only one that may alter it.
+                return
             raise ServiceError(f"{error} Or have an admin run: {command}") from None
 
     def _rows_of(self, run_hashes: np.ndarray, filters: Filters) -> pd.DataFrame:

@@ -10,7 +10,7 @@ const items = (list) => Bridge.toArray(list);
 function database(tables) {
   const column = ([name, type]) => new Symbols.ColumnSymbol(name, Symbols.ScalarTypes.GetSymbol(type));
   const table = ([name, columns]) => new Symbols.TableSymbol.$ctor4(name, Object.entries(columns).map(column));
-  return new Symbols.DatabaseSymbol.ctor("db", Object.entries(tables).map(table));
+  return new Symbols.DatabaseSymbol.ctor("perf", Object.entries(tables).map(table));
 }
 
 function check({ text, tables }) {

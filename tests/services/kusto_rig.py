@@ -117,7 +117,7 @@ class Cluster:
         self.headers = []
         self.messages = []  # Each message taken from the queue.
         self.rejected = []  # What the parser refused.
-        self.rows_sent = 0
+        self.rows_sent = self.bytes_sent = 0
 
         # Faults
         self.tamper = lambda text, frames: None  # May edit the frames, raise a Refusal, or return another body.
@@ -280,6 +280,7 @@ class _Front(BaseHTTPRequestHandler):
             except Exception as error:  # The rig's own fault, or KQL that duckdb-kql cannot run.
                 status, body = 500, one_api_error(repr(error))
         data = body if isinstance(body, bytes) else json.dumps(body).encode()
+        cluster.bytes_sent += len(data)
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(data)))

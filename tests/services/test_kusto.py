@@ -1,8 +1,10 @@
 import datetime
 import json
+import re
 import socket
 import traceback
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,7 @@ from perfutils.errors import ServiceError
 from perfutils.services.kusto import query_kusto
 from perfutils.services.kusto.address import connection_settings, parse_location, parse_url
 from perfutils.services.kusto.kql import bind, quote, to_frame
+from perfutils.stores.kusto import SCHEMA
 from tests.services import kusto_rig
 from tests.services.kusto_rig import Refusal, one_api_error
 
@@ -203,3 +206,14 @@ def test_the_sign_in_settings(monkeypatch):
     assert (app.application_client_id, app.application_key, app.authority_id) == ("id", "key", "tenant")
     with pytest.raises(InputError, match="must be az-cli"):
         settings("default")
+
+
+def test_microsofts_parser_accepts_the_kql_in_the_manual(cluster):
+    manual = (Path(__file__).parents[2] / "docs" / "kusto.md").read_text(encoding="utf-8")
+    commands = re.split(r"\n(?=\.)", "".join(re.findall(r"```kusto\n(.*?)```", manual, re.DOTALL)))
+    first_copies = "T | " + re.search(r"`(summarize .*?)`", manual)[1]
+    own = bind(re.search(r'"(Phones \|.*)"', manual)[1], {"models": ["a"], "since": datetime.date.today()})[0]
+    tables = {"T": SCHEMA, "Phones": {"Model": "string", "UploadTime": "datetime"}}
+    parsed = [cluster.parser.check(text, tables) for text in (*commands, first_copies, own)]
+    assert [one["kind"] for one in parsed] == [*["AddDatabaseRole"] * 3, "CreateTable", "Query", "Query"]
+    assert [error for one in parsed for error in one["errors"]] == []

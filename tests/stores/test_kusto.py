@@ -218,6 +218,12 @@ def test_with_no_right_to_create_the_table_the_error_has_the_command_for_an_admi
     assert store.add(some_runs([0])) == 3
 
 
+def test_losing_the_race_to_create_the_table_is_no_failure(cluster, store):
+    cluster.may_create = False
+    cluster.tamper = lambda text, frames: cluster.create(DEFAULT_TABLE, SCHEMA) if text == ".show tables" else None
+    assert store.add(some_runs([0])) == 3
+
+
 def test_a_misspelt_table_is_pointed_out(cluster, warnings_heard):
     open_store(f"{cluster.location}/Lab%20results").add(some_runs([0]))
     assert open_store(f"{cluster.location}/lab results").read().empty
