@@ -17,9 +17,9 @@ Counts = NDArray[np.int64]
 JUMP_SIGMAS = 5.0  # Noise alone, even correlated noise, does not move this far and stay.
 LOG_ODDS = 3.0  # How surprising the points' order must be, beyond what searching the series explains.
 
-_EXTENTS = np.array([3, 4, 5, 6, 8, 12, 16, 24, 32, 64, 128, REACH])
+_EXTENTS = np.array([3, 4, 5, 6, 8, 12, 5, 24, 32, 64, 128, REACH])
 _LOG_FACTORIAL = np.array([math.lgamma(n + 1) for n in range(2 * REACH + 1)])
-_FEW, _NEAR = 12, 16
+_FEW, _NEAR = 12, 8
 _BATCH = 256  # Candidates scored at once, which bounds the memory.
 
 
@@ -34,7 +34,7 @@ def find_jumps(x: Floats) -> list[int]:
         odds, back, ahead = _persistence(x, places[batch], midpoints[batch], signs[batch])
         for i in np.flatnonzero(odds >= needed):
             at = int(places[first + i])
-            if not _are_apart(x[max(0, at - back[i]) : at], x[at : at + ahead[i]]):
+            if not is_jump(x[max(0, at - back[i]) : at], x[at : at + ahead[i]]):
                 continue
             if not found or at - found[-1][0] >= MIN_LEVEL:
                 found.append((at, odds[i]))
@@ -45,7 +45,12 @@ def find_jumps(x: Floats) -> list[int]:
 
 def is_jump(before: Floats, after: Floats) -> bool:
     """Whether two stretches lie far apart, as wholes or where they meet: either may drift, or hide another level."""
-    return _are_apart(before, after) or _are_apart(before[-_NEAR:], after[:_NEAR])
+    if _are_apart(before, after):
+        return True
+    steps = np.diff(before if len(before) >= len(after) else after)
+    gap = abs(level(after[:_NEAR]) - level(before[-_NEAR:]))
+    # From one point to the next, noise is √2 times as large, and drift and other levels hardly show.
+    return len(steps) >= _FEW and gap > JUMP_SIGMAS * spread(steps)
 
 
 def _are_apart(before: Floats, after: Floats) -> bool:

@@ -1,0 +1,140 @@
+"""A history: each series' runs in the order of the code that they measured, with the level that each run is at."""
+
+import math
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from perfutils import results
+from perfutils.errors import InputError
+from perfutils.notes import note, warn
+from perfutils.results.columns import first_rows, group_ids
+from perfutils.results.metrics import OPERATOR_METRIC
+from perfutils.stats.changepoints import MIN_CHANGE_PCT
+from perfutils.stats.drift import read_levels
+
+__all__ = ["fit_levels", "order_history"]
+
+NAMES = ["series", *results.SERIES, "unit"]
+"""The columns that say which series a row is about."""
+
+_CHECKS = ("max_output_error", "relative_output_error")  # `bench` fails a run on these; below that they are rounding.
+
+
+def order_history(
+    runs: pd.DataFrame, metric: str | None = None, higher_is_better: str | Iterable[str] | None = None
+) -> pd.DataFrame:
+    """A runs table grouped by series, each in the order of its commits, so that a late rerun keeps its commit's place.
+
+    Commits are ordered by commit time, else by when each was first measured. With no `metric`, all are kept but
+    operator times and output errors. `higher_is_better` holds patterns for metrics, other than rates, that should rise.
+
+    New columns: `series` (a label), `main` (the benchmark's main metric), `higher_is_better`, and `revision`, which
+    counts the commits, or the times where there are none, across all series.
+    """
+    runs = results.runs_table(runs)
+    if metric:
+        runs = results.select_metric(runs, metric)
+    elif not (aside := runs["metric"].isin([OPERATOR_METRIC, *_CHECKS])).all():
+        if checks := sorted(set(_CHECKS) & set(runs["metric"][aside].unique())):
+            note(f"Not checked for changes unless --metric asks: {', '.join(checks)}.")
+        runs = runs[~aside]
+    runs = results.spread_failures(_one_row_per_run(runs).reset_index(drop=True))
+    if endless := int(np.isinf(runs["value"]).sum()):
+        warn(f"Left out of the levels, being infinite: {endless:,} of {len(runs):,} values.")
+
+    series, revision = group_ids(runs, results.SERIES), _revisions(runs)
+    order = np.lexsort((revision, series))
+    history = runs.assign(revision=revision).take(order).reset_index(drop=True)
+    series = series[order]
+    each = history.take(first_rows(series)).reset_index(drop=True)
+    each["series"] = results.series_labels(each)
+    each["main"] = each["series"].isin(results.select_metric(each)["series"])
+    each["higher_is_better"] = _directions(each, higher_is_better)
+    return history.assign(**{name: each[name].array.take(series) for name in ("series", "main", "higher_is_better")})
+
+
+def fit_levels(history: pd.DataFrame, min_change_pct: float = MIN_CHANGE_PCT) -> pd.DataFrame:
+    """Add to the result of `order_history` how each series moves. Changes under `min_change_pct` are not marked.
+
+    - `level`: the value that the run would have without noise; NaN for a run with no value.
+    - `segment`: counts the series' levels from 0, however small the changes between them.
+    - `step`: true for the first run after a change.
+    - `drift`: counts the series' drifts from 1, and is 0 outside them.
+    """
+    if not min_change_pct >= 0 or math.isinf(min_change_pct):
+        raise InputError(f"--min-change-pct must be a number from 0 up, not {min_change_pct}.")
+    values, commits = history["value"].to_numpy(float), group_ids(history, ["commit"])
+    level, step = np.full(len(history), np.nan), np.zeros(len(history), bool)
+    segment, drift = np.zeros(len(history), int), np.zeros(len(history), int)
+    for _, rows in each_series(history):
+        found = read_levels(values[rows], min_change_pct, commits[rows])
+        level[rows], step[rows[found.steps]] = found.fitted, True
+        segment[rows] = np.repeat(np.arange(len(found.edges) - 1), np.diff(found.edges))
+        for number, (first, last) in enumerate(found.drifts, 1):
+            drift[rows[first : last + 1]] = number
+    return history.assign(level=level, segment=segment, step=step, drift=drift)
+
+
+def each_series(history: pd.DataFrame) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each series of a history, the positions of all its rows, and of those that have a value."""
+    measured = np.isfinite(history["value"].to_numpy(float))
+    for start, stop in pairwise([*first_rows(group_ids(history, ["series"])), len(history)]):
+        rows = np.arange(start, stop)
+        yield rows, rows[measured[start:stop]]
+
+
+def describe_rows(history: pd.DataFrame, rows: Iterable[int], *more: str) -> pd.DataFrame:
+    """The series, time and `more` columns of these rows of a history. The time is the run's, else its commit's."""
+    picked = history.take(np.fromiter(rows, int)).reset_index(drop=True)
+    return picked[NAMES].assign(
+        time=picked["time"].fillna(picked["commit_time"]), **{name: picked[name] for name in more}
+    )
+
+
+def _one_row_per_run(runs: pd.DataFrame) -> pd.DataFrame:
+    """Samples stand for runs only where nothing has a history. Beside real histories they would only raise alarms."""
+    if "from_samples" not in runs or not runs["from_samples"].any():
+        return runs
+    split = runs["from_samples"].to_numpy()
+    if not runs[~split].dropna(subset="value").duplicated(results.SERIES).any():
+        note("No series has more than one run, so each run's samples are read as its history.")
+        return runs
+    ids = np.where(split, -1 - group_ids(runs, [*results.SERIES, "run"]), np.arange(len(runs)))
+    return runs.assign(value=runs["value"].groupby(ids).transform("median"))[~pd.Series(ids).duplicated().to_numpy()]
+
+
+def _revisions(runs: pd.DataFrame) -> np.ndarray:
+    """Each run's place in the history, shared by the runs of one commit. `runs` is in time order."""
+    named, commit = (runs["commit"] != "").to_numpy(), group_ids(runs, ["commit"])
+    committed, measured = (runs[name].groupby(commit).transform("min") for name in ("commit_time", "time"))
+    when = committed.fillna(measured).where(named, runs["commit_time"].fillna(runs["time"]))
+    if when.isna().all():
+        note("The runs have no times, so they are taken in the order in which they were read.")
+    else:
+        note(f"History is ordered by {'commit time' if runs['commit_time'].notna().any() else 'run time'}.")
+        if undated := int(when.isna().sum()):
+            warn(f"Taken as the newest, having no time: {undated:,} of {len(runs):,} values.")
+    # With neither a commit nor a time, the nth runs of all series are taken to be of one revision.
+    nth = runs.groupby(group_ids(runs, results.SERIES)).cumcount().to_numpy()
+    tie = np.where(named, commit, np.where(when.isna(), len(runs) + nth, -1))
+    moment = when.rank(method="dense", na_option="bottom").to_numpy(np.int64)
+    return np.unique(moment * (2 * len(runs) + 1) + tie, return_inverse=True)[1]
+
+
+def _directions(series: pd.DataFrame, patterns: str | Iterable[str] | None) -> list[bool]:
+    """Whether higher is better for each series. Says what was assumed, and which patterns matched nothing."""
+    patterns = [patterns] if isinstance(patterns, str) else list(patterns or ())
+    metrics = list(zip(series["metric"], series["unit"], strict=True))
+    rising = {metric: results.higher_is_better(*metric, patterns) for metric in set(metrics)}
+    for pattern in patterns:
+        # A time is never better when higher by itself, so only the pattern can make this true.
+        if not any(results.higher_is_better(name, "ms", pattern) for name, _ in rising):
+            warn(f"--higher-is-better {pattern} matches no metric.")
+    for word, direction in (("Higher", True), ("Lower", False)):
+        if names := sorted({name for (name, _), rises in rising.items() if name and rises == direction}):
+            more = f" and {len(names) - 20:,} more" if len(names) > 20 else ""
+            note(f"{word} is taken to be better for {', '.join(names[:20])}{more}.")
+    return [rising[metric] for metric in metrics]

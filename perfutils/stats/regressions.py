@@ -1,0 +1,215 @@
+"""What a fitted history shows: changes, drifts, and newest runs that may be the start of a change."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from perfutils.stats import intervals
+from perfutils.stats.causes import context_changes
+from perfutils.stats.changepoints import MIN_CHANGE_PCT, misfits, normalize
+from perfutils.stats.changepoints_robust import MIN_LEVEL, REACH, Floats, inflation, is_large, level, spread
+from perfutils.stats.drift import PLAUSIBLE
+from perfutils.stats.history import describe_rows, each_series
+from perfutils.stats.regressions_events import number_events
+
+__all__ = ["list_changes", "list_drifts", "list_unconfirmed"]
+
+SPIKE_SIGMAS = 4.0  # A run this far from its level is not noise.
+
+_CONTEXT_RUNS = 5  # The runs on each side of a change whose context is compared.
+
+
+class Step(NamedTuple):
+    """A change, as positions in a history."""
+
+    before: np.ndarray  # The runs at the old level.
+    after: np.ndarray  # The runs at the new level.
+    onward: np.ndarray  # Every run of the series from the change on.
+
+
+def each_step(history: pd.DataFrame) -> Iterator[Step]:
+    """Every change in the result of `fit_levels`."""
+    step, segment = history["step"].to_numpy(), history["segment"].to_numpy()
+    for _, rows in each_series(history):
+        for at in np.flatnonzero(step[rows]):
+            before, after = rows[max(0, at - REACH) : at], rows[at : at + REACH]
+            yield Step(
+                before[segment[before] == segment[before[-1]]], after[segment[after] == segment[after[0]]], rows[at:]
+            )
+
+
+def list_changes(history: pd.DataFrame, min_change_pct: float = MIN_CHANGE_PCT) -> pd.DataFrame:
+    """A row for each change in the result of `fit_levels`.
+
+    - `before`, `after`, `change_pct`, `ci_low_pct`, `ci_high_pct`: the two levels, and the change with its 95% interval.
+    - `verdict`: regressed or improved. `recovered`: a regression after which the series came back, at `recovered_at`.
+    - `time`, `run`, `commit_after`: the first run at the new level. `runs_since` counts from that run to the newest.
+    - `suspects`: the commits at which the change may have begun. Noise and unmeasured commits widen the list.
+    - `event`, `event_commit`: changes that one commit can explain share a number, and this is that commit.
+    - `context_change`: what else differs across the change, such as a runtime's version.
+    - `p_value`: the chance of such a difference at this one place, with no change. The gate corrects it.
+    """
+    steps = list(each_step(history))
+    values, levels = history["value"].to_numpy(float), history["level"].to_numpy()
+    commits, contexts = history["commit"].to_numpy(), history["context"].to_numpy()
+    changes = describe_rows(history, (step.after[0] for step in steps), "run", "main")
+    changes["commit_before"] = history["commit"].array.take([step.before[-1] for step in steps])
+    changes["commit_after"] = history["commit"].array.take([step.after[0] for step in steps])
+    sizes = _measure([(values[step.before], values[step.after]) for step in steps])
+    rising = history["higher_is_better"].to_numpy()[[step.after[0] for step in steps]]
+    changes = changes.join(sizes.drop(columns="p_value"))
+    changes["verdict"] = pd.array(intervals.direction(sizes["after"] - sizes["before"], rising), "str")
+    returns = [
+        _return(step, values, levels, min_change_pct) if verdict == "regressed" else None
+        for step, verdict in zip(steps, changes["verdict"], strict=True)
+    ]
+    changes["recovered"] = np.array([row is not None for row in returns], bool)
+    changes["recovered_at"] = pd.array(["" if row is None else commits[row] for row in returns], "str")
+    changes["runs_since"] = np.array([len(step.onward) for step in steps], int)
+    changes["context_change"] = pd.array(
+        [context_changes(contexts[s.before[-_CONTEXT_RUNS:]], contexts[s.after[:_CONTEXT_RUNS]]) for s in steps], "str"
+    )
+    changes["p_value"] = sizes["p_value"]
+    return changes.join(number_events(history, [_plausible_span(step, values, commits) for step in steps]))
+
+
+def list_drifts(history: pd.DataFrame, min_change_pct: float = MIN_CHANGE_PCT) -> pd.DataFrame:
+    """A row for each slow drift, or run of small steps, in the result of `fit_levels`, the largest first.
+
+    It goes from `before` at `commit_before` to `after` at `commit_after`, over `runs` runs that begin at `time`.
+    The other columns are as in `list_changes`.
+    """
+    values, levels = history["value"].to_numpy(float), history["level"].to_numpy()
+    drift, step = history["drift"].to_numpy(), history["step"].to_numpy()
+    spans, facts = [], []
+    for _, rows in each_series(history):
+        for number in range(1, drift[rows].max(initial=0) + 1):
+            first, last = np.flatnonzero(drift[rows] == number)[[0, -1]]
+            bounds = [0, *np.flatnonzero(step[rows]), len(rows)]
+            start, stop = next((a, b) for a, b in pairwise(bounds) if a <= first < b)
+            around = rows[max(start, first - REACH) : min(stop, last + REACH)]
+            back = _return(
+                Step(rows[first : first + 1], rows[last : last + 1], rows[last:]), levels, levels, min_change_pct
+            )
+            spans.append((rows[first], rows[last]))
+            facts.append(
+                (last - first + 1, len(rows) - first - 1, back is not None, _p_value(values[around], levels[around]))
+            )
+    firsts, lasts = np.array(spans, int).reshape(-1, 2).T
+    drifts = describe_rows(history, firsts, "main")
+    drifts["commit_before"], drifts["commit_after"] = (history["commit"].array.take(rows) for rows in (firsts, lasts))
+    drifts = drifts.join(_compare(levels[firsts], levels[lasts], history["higher_is_better"].to_numpy()[firsts]))
+    types = {"runs": int, "runs_since": int, "recovered": bool, "p_value": float}
+    drifts = drifts.join(pd.DataFrame(facts, columns=list(types)).astype(types))
+    drifts["recovered"] &= drifts["verdict"] == "regressed"
+    return _largest_first(drifts)
+
+
+def list_unconfirmed(history: pd.DataFrame, min_change_pct: float = MIN_CHANGE_PCT) -> pd.DataFrame:
+    """The series whose newest one or two `runs` lie far outside their noise: too few, so far, to make a level.
+
+    Far means beyond every other run of that level, and beyond what chance gives among this many series.
+    """
+    values, levels = history["value"].to_numpy(float), history["level"].to_numpy()
+    segment, tested = history["segment"].to_numpy(), history["series"].nunique()
+    found: list[tuple[Any, ...]] = []
+    for _, rows in each_series(history):
+        rows = rows[segment[rows] == segment[rows[-1]]][-REACH:] if len(rows) else rows
+        for newest in range(MIN_LEVEL - 1, 0, -1):
+            if len(rows) - newest < MIN_LEVEL:
+                continue
+            usual, odd = rows[:-newest], rows[-newest:]
+            residuals = values[usual] - levels[usual]
+            offset = level(residuals)
+            expected, latest = levels[usual[-1]] + offset, level(values[odd])
+            gaps = (values[odd] - expected) * np.sign(latest - expected)
+            if gaps.min() <= ((residuals - offset) * np.sign(latest - expected)).max():
+                continue
+            noise = max(spread(residuals - offset), level(np.abs(np.diff(residuals))))
+            chance = intervals.two_sided(gaps.min(), np.float64(noise), np.float64(len(usual) - 1))
+            far = gaps.min() > SPIKE_SIGMAS * noise and chance * tested < intervals.LEVEL
+            if far and is_large(*normalize(np.array([expected, latest])), min_change_pct):
+                found.append((odd[0], expected, latest, newest))
+                break
+    firsts, before, after, runs = np.array(found, float).reshape(-1, 4).T
+    rising = history["higher_is_better"].to_numpy()[firsts.astype(int)]
+    unconfirmed = describe_rows(history, firsts.astype(int), "commit", "main").join(_compare(before, after, rising))
+    return _largest_first(unconfirmed.assign(runs=runs.astype(int)))
+
+
+def _measure(pairs: list[tuple[Floats, Floats]]) -> pd.DataFrame:
+    """Welch's interval for each pair of levels, without their spikes, and wider where runs resemble their neighbours."""
+    calm = [_without_spikes(before, after) for before, after in pairs]
+    welch = intervals.welch([before for before, _ in calm], [after for _, after in calm])
+    sizes = welch.rename(columns={"baseline": "before", "candidate": "after"})[["before", "after", "change_pct"]]
+    values = [normalize(np.concatenate(pair)) for pair in calm]
+    fits = [_two_means(x, len(before)) for x, (before, _) in zip(values, calm, strict=True)]
+    widening = np.sqrt([inflation(x - fit) for x, fit in zip(values, fits, strict=True)])
+    on_logs = np.array([x.min() > 0 for x in values], bool)
+    with np.errstate(all="ignore"):
+        for end in ("ci_low_pct", "ci_high_pct"):
+            ratio, change = (100 + welch[end]) / (100 + welch["change_pct"]), welch["change_pct"]
+            sizes[end] = np.where(
+                on_logs, (100 + change) * ratio**widening - 100, change + (welch[end] - change) * widening
+            )
+    ticks = welch["step"] * [
+        np.abs(x).max() / np.abs(np.concatenate(pair)).max() for x, pair in zip(values, calm, strict=True)
+    ]
+    return sizes.assign(p_value=np.array(list(map(_p_value, values, fits, ticks)), float))
+
+
+def _without_spikes(before: Floats, after: Floats) -> tuple[Floats, Floats]:
+    old, new = before - level(before), after - level(after)
+    noise = spread(np.concatenate([old, new]))
+    # A coarse timer has no noise but its ticks, which are small beside a spike.
+    floor = abs(level(after) - level(before)) if not noise else 0
+    return (
+        before[np.abs(old) <= max(SPIKE_SIGMAS * max(noise, spread(old)), floor)],
+        after[np.abs(new) <= max(SPIKE_SIGMAS * max(noise, spread(new)), floor)],
+    )
+
+
+def _two_means(x: Floats, cut: int) -> Floats:
+    return np.repeat([x[:cut].mean(), x[cut:].mean()], [cut, len(x) - cut])
+
+
+def _p_value(values: Floats, fitted: Floats, tick: float = 0) -> float:
+    """Student's test that `fitted` is better than a constant. With no change there is one variance, so it is pooled."""
+    residuals, freedom = values - fitted, max(len(values) - 2, 1)
+    variance = max(float(residuals @ residuals) / freedom * inflation(residuals), tick**2 / 12)
+    return float(intervals.two_sided(fitted.std(), np.sqrt(variance / len(values)), np.float64(freedom)))
+
+
+def _return(step: Step, values: Floats, levels: Floats, min_change_pct: float) -> int | None:
+    """The first later run whose level is back: most of the way, and within the noise or the smallest change."""
+    old, new = levels[step.before[-1]], levels[step.after[0]]
+    noise = spread(values[step.before] - levels[step.before])
+    margin = min(abs(new - old) / 2, max(abs(old) * min_change_pct / 100, noise))
+    back = step.onward[(levels[step.onward] - old) * np.sign(new - old) < margin]
+    return int(back[0]) if len(back) else None
+
+
+def _plausible_span(step: Step, values: Floats, commits: np.ndarray) -> tuple[int, int, int]:
+    """The last run that is surely at the old level, the first at the new, and the first that surely is."""
+    rows, cut = np.concatenate([step.before, step.after]), len(step.before)
+    x = normalize(values[rows])
+    plausible = misfits(x[:cut], x[cut:])[1:-1] <= PLAUSIBLE
+    if commits[rows[cut - 1]] != commits[rows[cut]]:
+        plausible &= commits[rows[1:]] != commits[rows[:-1]]
+    places = np.flatnonzero(plausible)
+    return rows[places[0]], rows[cut], rows[places[-1] + 1]
+
+
+def _compare(before: Floats, after: Floats, higher_is_better: np.ndarray) -> pd.DataFrame:
+    with np.errstate(all="ignore"):
+        change = 100 * (after - before) / np.abs(before)
+    verdict = pd.array(intervals.direction(after - before, higher_is_better), "str")
+    return pd.DataFrame({"before": before, "after": after, "change_pct": change, "verdict": verdict})
+
+
+def _largest_first(frame: pd.DataFrame) -> pd.DataFrame:
+    order = np.lexsort((-frame["change_pct"].abs(), ~frame["main"], frame["verdict"] != "regressed"))
+    return frame.take(order).reset_index(drop=True)

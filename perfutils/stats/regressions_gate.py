@@ -1,0 +1,84 @@
+"""Decide which regressions and failures should stop a build."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from perfutils.errors import InputError
+from perfutils.notes import warn
+from perfutils.results.narrowing import of_commits
+from perfutils.stats.intervals import LEVEL
+
+__all__ = ["judge_alerts"]
+
+RECENT = 20
+
+
+def judge_alerts(
+    series: pd.DataFrame,
+    changes: pd.DataFrame,
+    drifts: pd.DataFrame,
+    outages: pd.DataFrame,
+    recent: int = RECENT,
+    accept: str | Iterable[str] | None = None,
+) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """`changes`, `drifts` and `outages`, each with a column `gate` that says how the gate takes a row.
+
+    The changes come back grouped by event, the most urgent first.
+
+    It is "" for an improvement and for an outage that is not a new failure. Otherwise it is the first that holds of:
+
+    - recovered;
+    - accepted: one of the commits in `accept` can explain it;
+    - old: it began before the last `recent` runs;
+    - weak: chance could give it, among this many `series` and recent runs;
+    - fail: the gate fails.
+    """
+    if recent < 1:
+        raise InputError(f"--recent must be at least 1, not {recent}.")
+    accepted = _accepted([accept] if isinstance(accept, str) else accept or (), changes, drifts, outages)
+    tests = np.minimum(series["runs"][series["checked"]], recent).sum()
+    missed = outages.set_index("series")["runs_missed"]
+
+    def judged(rows: pd.DataFrame, bad: pd.Series) -> pd.DataFrame:
+        never = pd.Series(False, rows.index)
+        states = {
+            "": ~bad,
+            "recovered": rows.get("recovered", never),
+            "accepted": np.array([bool(commits & accepted) for commits in _suspects(rows)], bool),
+            "old": rows["runs_since"] + rows["series"].map(missed).fillna(0) > recent,
+            "weak": rows.get("p_value", never) * tests >= LEVEL,
+        }
+        return rows.assign(gate=pd.array(np.select(list(states.values()), list(states), "fail"), "str"))
+
+    return (
+        _most_urgent_first(judged(changes, changes["verdict"] == "regressed")),
+        judged(drifts, drifts["verdict"] == "regressed"),
+        judged(outages, outages["status"] == "began to fail"),
+    )
+
+
+def _suspects(rows: pd.DataFrame) -> list[set[str]]:
+    """The commits that can explain each row. A change's place may move a little as runs arrive, so all count."""
+    named = rows.filter(["commit_after", "event_commit", "suspects"]).to_numpy()
+    return [{*texts, *" ".join(texts[2:]).split()} - {""} for texts in named]
+
+
+def _accepted(commits: Iterable[str], *alerts: pd.DataFrame) -> set[str]:
+    """The full names of `commits`. One that explains nothing is only a warning: it may have aged out of the history."""
+    known = pd.DataFrame({"commit": sorted({name for rows in alerts for names in _suspects(rows) for name in names})})
+    accepted: set[str] = set()
+    for commit in filter(None, commits):
+        try:
+            accepted.update(of_commits(known, [commit])["commit"])
+        except InputError:
+            warn(f"--accept {commit} clears nothing: it is not one commit at which a change or a failure began.")
+    return accepted
+
+
+def _most_urgent_first(changes: pd.DataFrame) -> pd.DataFrame:
+    """By what the gate says, then main metrics, then size; and each event's changes together."""
+    urgency = changes["gate"].map(["fail", "old", "weak", "accepted", "recovered", ""].index).to_numpy(int)
+    ranked = changes.take(np.lexsort((-changes["change_pct"].abs(), ~changes["main"], urgency)))
+    return ranked.take(np.argsort(pd.factorize(ranked["event"])[0], kind="stable")).reset_index(drop=True)
