@@ -70,6 +70,7 @@ def read_runs(
     ignore_tags: Choice | bool = None,
     one_branch: bool = False,
     split_lone: bool = False,
+    samples: bool = False,
     **options: Any,
 ) -> pd.DataFrame:
     """The runs table, a row per series and run in time order, of anything that `read_results` takes.
@@ -79,6 +80,7 @@ def read_runs(
     `ignore_tags` merges series that differ only in those tags, or in any tag if it is True or an empty list.
     `one_branch` keeps only the commonest branch, unless `branch` names one.
     `split_lone` lets the samples of a series' only run stand as runs, marked in the column `from_samples`.
+    `samples` gives the results table of those runs instead, a row per sample.
     Other keywords go to `read_results`.
     """
     filters = Filters(
@@ -99,7 +101,7 @@ def read_runs(
     else:
         origin = _Table(read_results(*listed, **options))
 
-    runs = origin.runs(**asdict(filters))
+    runs = (origin.read if samples else origin.runs)(**asdict(filters))
     if runs.empty or (metric and (runs["metric"] == "").all()):
         everything = origin.runs()
         cause = narrowing.why_nothing(everything, filters) if len(everything) else "holds no results."
@@ -115,11 +117,11 @@ def read_runs(
 
     # Ignored tags stay in `runs` until the samples of the lone runs have been found by them.
     ignored = set() if ignore_tags in (None, False, "") else narrowing.tags_named(runs, ignore_tags)
-    if split_lone:
+    if split_lone and not samples:
         lone = lone_runs(narrowing.without_tags(runs, ignored))
         wanted = {name: runs[name][lone].unique().tolist() for name in ("benchmark", "metric")}
-        samples = origin.read(**asdict(replace(filters, **wanted))) if lone.any() else results_table()
-        runs = split_runs(runs, lone, samples)
+        results = origin.read(**asdict(replace(filters, **wanted))) if lone.any() else results_table()
+        runs = split_runs(runs, lone, results)
     return narrowing.with_units_apart(narrowing.without_tags(runs, ignored))
 
 

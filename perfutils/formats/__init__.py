@@ -6,8 +6,7 @@ from pathlib import Path
 from types import ModuleType
 
 from perfutils.errors import InputError
-from perfutils.formats.base import Claim, File, Options, Reading, Run
-from perfutils.notes import warn
+from perfutils.formats.base import Claim, File, Options, Reading
 
 # Module and title, in the order in which they are tried. Plain tables accept the most, so they come last.
 FORMATS = {
@@ -40,9 +39,9 @@ def read_file(file: File) -> tuple[str, Reading]:
                 f"{file}: cannot be read as {title} ({type(error).__name__}: {str(error)[:100]}). "
                 "Check that the file is as its tool wrote it."
             ) from error
+        if isinstance(reading, list) and not any(run.rows for run in reading):
+            raise InputError(f"{file}: this {title} output holds no measurement. Check that the tool timed something.")
         if reading is not None:
-            if isinstance(reading, list):
-                _check_runs(file, title, reading)
             return title, reading
     if file.json.damage:
         raise InputError(f"{file}, {file.json.damage[0]}. Check that the program that writes it ran to its end.")
@@ -55,18 +54,6 @@ def read_folder(folder: Path, files: list[Path], options: Options) -> tuple[str,
         if claim := _module(name).read_folder(folder, files, options):
             return title, claim
     return None
-
-
-def _check_runs(file: File, title: str, runs: list[Run]) -> None:
-    damage = file.json.damage if "json" in vars(file) and file.json else ()
-    if not any(run.rows for run in runs):
-        cause = f" ({damage[0]})" if damage else ""
-        raise InputError(
-            f"{file}: this {title} output holds no measurement{cause}. Check that the tool ran and timed something."
-        )
-    if damage:
-        more = f", and in {len(damage) - 1} more places" if len(damage) > 1 else ""
-        warn(f"{file}, {damage[0]}{more}. Its whole records were read; any other is lost.")
 
 
 @cache

@@ -11,7 +11,7 @@ files at or below it.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -22,6 +22,7 @@ import pandas as pd
 
 from perfutils.files import decode
 from perfutils.formats.json_text import Documents, find_documents
+from perfutils.notes import warn
 from perfutils.results.tags import as_text
 
 _BINARY = (b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0")
@@ -58,6 +59,14 @@ class File:
         """The JSON in the file: one document, JSON Lines, or either among other output."""
         return find_documents(self.data, lambda: self.text, self.path)
 
+    def records(self, is_own: Callable[[dict[str, Any]], bool]) -> list[dict[str, Any]]:
+        """The top-level JSON objects that a reader knows as its own. If there are any, it warns of damage."""
+        records, damage = list(filter(is_own, self.json.records())), self.json.damage
+        if records and damage:
+            more = f", and in {len(damage) - 1} more places" if len(damage) > 1 else ""
+            warn(f"{self}, {damage[0]}{more}. Its whole records were read; any other is lost.")
+        return records
+
 
 Row = tuple[str, str, str, float, str]
 """benchmark, metric, unit, value, error"""
@@ -82,7 +91,7 @@ class Run:
 
     def add(self, metric: str, values: float | Iterable[float], unit: str = "", benchmark: Any = "") -> None:
         """Record one sample of `metric`, or several."""
-        samples = [values] if isinstance(values, int | float) else values
+        samples = [values] if isinstance(values, int | float | str) else values
         name = as_text(benchmark)
         self.rows += [(name, metric, unit, float(value), "") for value in samples]
 

@@ -10,7 +10,7 @@ import pandas as pd
 from perfutils.formats.base import Reading, Row, Run
 from perfutils.results.columns import TIME_DTYPE, map_text
 from perfutils.results.ids import run_ids
-from perfutils.results.table import results_table
+from perfutils.results.table import results_table, sample_numbers
 from perfutils.results.tags import as_text, encode_tags
 
 _LABELS = ("backend", "device", "os", "pool", "tags", "commit", "branch", "run", "context", "source")
@@ -67,7 +67,9 @@ def _from_runs(readings: list[tuple[Path, str, list[Run]]]) -> pd.DataFrame:
     if (nameless := frame["benchmark"] == "").any():
         stems = pd.array([_stem(path) for path in paths], dtype="str")
         frame["benchmark"] = frame["benchmark"].mask(nameless, stems.take(run_of_row))
-    return results_table(frame)
+    # Samples are numbered within their own file, so that a copy of the file repeats them and does not add to them.
+    table = results_table(frame.assign(sample=0))
+    return table.assign(sample=sample_numbers(table, "source"))
 
 
 def _own_labels(run: Run) -> tuple[str, ...]:

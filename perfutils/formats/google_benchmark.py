@@ -25,11 +25,10 @@ _DATE = re.compile(r"^\d[\d/-]{7,9}[ T-]\d\d:\d\d:\d\d\S*", re.MULTILINE)
 
 def read(file: File) -> list[Run] | None:
     outputs: list[tuple[Entry, list[Entry]]] = []
-    for record in file.json.records():
-        entries = record.get("benchmarks")
-        if isinstance(entries, list) and (_is_entry(entries[0]) if entries else "context" in record):
-            outputs.append((record.get("context") or {}, entries))
-        elif outputs and file.json.damage and _is_entry(record):  # The benchmark's own output broke up the array.
+    for record in file.records(lambda record: _is_output(record) or bool(file.json.damage and _is_entry(record))):
+        if _is_output(record):
+            outputs.append((record.get("context") or {}, record["benchmarks"]))
+        elif outputs:  # The benchmark's own prints broke up the array.
             outputs[-1][1].append(record)
     if outputs := outputs or _from_csv(file):
         return [_run(file, context, entries) for context, entries in outputs]
@@ -40,8 +39,13 @@ def read(file: File) -> list[Run] | None:
     return None
 
 
+def _is_output(record: Entry) -> bool:
+    entries = record.get("benchmarks")
+    return isinstance(entries, list) and (_is_entry(entries[0]) if entries else "context" in record)
+
+
 def _is_entry(entry: Any) -> bool:
-    return isinstance(entry, dict) and "name" in entry and not entry.keys().isdisjoint(("real_time", "run_type"))
+    return isinstance(entry, dict) and "name" in entry and bool(entry.keys() & {"real_time", "run_type", "cpu_time"})
 
 
 def _run(file: File, context: Entry, entries: list[Entry]) -> Run:
@@ -111,6 +115,11 @@ def _from_csv(file: File) -> list[tuple[Entry, list[Entry]]]:
         context = {"date": (_DATE.findall(before) or [""])[-1], "executable": logs.find(r"(?m)^Running (.*)", before)}
         keys = _cells(lines[0], header[1])
         entries = [entry for line in lines[1:] if (entry := _csv_entry(file, keys, line, header[1]))]
+        deviations = {entry["name"].removesuffix("_stddev") for entry in entries if entry["name"].endswith("_stddev")}
+        for entry in entries:  # No version's CSV says which rows are aggregates, but all write a _stddev with them.
+            name, _, suffix = entry["name"].rpartition("_")
+            if suffix in _SUFFIXES and name not in deviations:
+                entry["run_type"] = "iteration"
         outputs.append((context, entries))
     return outputs
 

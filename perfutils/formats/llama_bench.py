@@ -14,7 +14,7 @@ _OFF = (0, "0", "none", "auto", "0x0", "0.00")
 
 
 def read(file: File) -> list[Run] | None:
-    tests = [test for test in file.json.records() if "n_prompt" in test and ("samples_ts" in test or "avg_ts" in test)]
+    tests = file.records(lambda test: "n_prompt" in test and ("samples_ts" in test or "avg_ts" in test))
     return [_run(test) for test in tests] or None
 
 

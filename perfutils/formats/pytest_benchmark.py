@@ -9,7 +9,7 @@ _UNKNOWN = ("unversioned", "unknown", "(unknown)", "(detached head)")
 
 
 def read(file: File) -> list[Run] | None:
-    return [_run(record) for record in file.json.records() if _is_session(record)] or None
+    return [_run(record) for record in file.records(_is_session)] or None
 
 
 def _is_session(record: dict[str, Any]) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 from perfutils.formats.base import File, Run
 from perfutils.notes import warn
 from perfutils.results.metrics import plain_name
-from perfutils.results.tags import as_text, encode_tags
+from perfutils.results.tags import as_text
 
 # `extra_info` is free-form. What is not named like this is taken as a setting, since pooling two benchmarks
 # gives a wrong number, and a history that is split can be merged with --ignore-tags.
@@ -15,14 +15,15 @@ _CONTEXT = re.compile(
     r"(^|_)(description|version|sha|commit|branch|id|url|arn|host|hostname|port|date|timestamp|path|dir|file|filename"
     r"|json|benchmark_config|app_type|job|conclusion|failure|attempt)(_|$)"
 )
+_RUN_LABELS = ("backend", "device", "os", "tags", "id", "commit", "time")
 
 
 def read(file: File) -> list[Run] | None:
-    records = [record for record in file.json.records() if _is_record(record)]
+    records = file.records(_is_record)
     if not records:
         return None
     runs: list[Run] = []
-    newest: dict[tuple[Any, ...], tuple[Run, set[str]]] = {}
+    newest: dict[tuple[str, ...], tuple[Run, set[str]]] = {}
     unusable = 0
     for record in records:
         metric = record.get("metric") or {}
@@ -35,8 +36,7 @@ def read(file: File) -> list[Run] | None:
             continue
         model, labelled = _labels(record)
         # A file has a record per metric. They belong to one run until a metric comes again.
-        key = (model, labelled.backend, labelled.device, labelled.os, encode_tags(labelled.tags))
-        key += (labelled.id, labelled.commit, labelled.time)  # type: ignore[assignment]
+        key = (model, *(str(getattr(labelled, label)) for label in _RUN_LABELS))
         if key not in newest or name in newest[key][1]:
             newest[key] = (labelled, set())
             runs.append(labelled)

@@ -38,7 +38,7 @@ _SETTINGS = {
 
 
 def read(file: File) -> list[Run] | None:
-    if samples := [record for record in file.json.records() if "latencyMs" in record and "computeMs" in record]:
+    if samples := file.records(lambda record: "latencyMs" in record and "computeMs" in record):
         run = Run()
         for key, metric in _SAMPLE_KEYS.items():
             run.add(metric, [sample[key] for sample in samples if key in sample], "ms")

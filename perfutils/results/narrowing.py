@@ -17,10 +17,10 @@ def of_commits(runs: pd.DataFrame, commits: list[str]) -> pd.DataFrame:
     present = [commit for commit in runs["commit"].unique() if commit]
     chosen = []
     for commit in commits:
-        matches = [known for known in present if _same_commit(known, commit)]
+        matches = [known for known in present if same_commit(known, commit)]
         if not matches:
             raise InputError(f"there are no runs of commit {commit!r}. {_choices(commit, present[::-1], 'commit')}")
-        if commit not in matches and not all(_same_commit(known, max(matches, key=len)) for known in matches):
+        if commit not in matches and not all(same_commit(known, max(matches, key=len)) for known in matches):
             raise InputError(f"commit {commit!r} could be {' or '.join(matches[:3])}. Give more of it.")
         chosen += matches
     return runs[runs["commit"].isin(chosen)].reset_index(drop=True)
@@ -79,7 +79,7 @@ def with_units_apart(runs: pd.DataFrame) -> pd.DataFrame:
     """`runs` with the unit as a tag wherever values in different units would share a series."""
     if not runs["metric"].take(first_rows(group_ids(runs, ["metric", "unit"]))).duplicated().any():
         return runs
-    units = pd.Series(pd.factorize(runs["unit"])[0]).where(runs["samples"].to_numpy() > 0)
+    units = pd.Series(pd.factorize(runs["unit"])[0]).where(runs["value"].notna().to_numpy())
     mixed = units.groupby(group_ids(runs, SERIES)).transform("nunique").to_numpy() > 1
     if not mixed.any():
         return runs
@@ -118,7 +118,8 @@ def why_nothing(runs: pd.DataFrame, filters: Filters) -> str:
     return f"no run passes --since and --until. The runs span {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M} UTC."
 
 
-def _same_commit(one: str, other: str) -> bool:
+def same_commit(one: str, other: str) -> bool:
+    """Whether these are equal, or one is the first 6 characters or more of the other, a hash."""
     short, long = sorted((one.lower(), other.lower()), key=len)
     return one == other or (len(short) >= 6 and long.startswith(short) and not long.strip("0123456789abcdef"))
 

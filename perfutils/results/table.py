@@ -71,6 +71,11 @@ def drop_duplicates(results: pd.DataFrame) -> pd.DataFrame:
     return results.take(first).reset_index(drop=True)
 
 
+def sample_numbers(table: pd.DataFrame, *within: str) -> pd.Series:
+    """Each row's number, from 0, among those that share its series, run, commit, time and the columns `within`."""
+    return table["value"].groupby(group_ids(table, [*ROW_KEY[:-1], *within]), sort=False).cumcount()
+
+
 def _check_columns(given: pd.DataFrame) -> None:
     for name in given.columns:
         if name not in COLUMNS:
@@ -99,9 +104,9 @@ def _times(given: pd.DataFrame, name: str) -> pd.Series:
         return pd.Series(pd.NaT, index=given.index, dtype=TIME_DTYPE)
     column = given[name]
     if column.dtype != TIME_DTYPE:
-        times = pd.to_datetime(column, utc=True, format="ISO8601", errors="coerce")
-        bad = column.notna() & (column != "") & (times.isna() | pd.api.types.is_numeric_dtype(column))
-        _refuse(column, bad, "a time such as 2025-06-01T14:30:00Z")
+        text = column if pd.api.types.is_datetime64_any_dtype(column) else column.astype("str")
+        times = pd.to_datetime(text, utc=True, format="ISO8601", errors="coerce")
+        _refuse(column, column.notna() & (column != "") & times.isna(), "a time such as 2025-06-01T14:30:00Z")
         column = times.astype(TIME_DTYPE)
     return column
 
@@ -154,8 +159,7 @@ def _name_runs(table: pd.DataFrame) -> None:
 def _number_samples(table: pd.DataFrame) -> None:
     samples = table["sample"]
     if samples.hasnans:
-        ids = group_ids(table, ROW_KEY[:-1])
-        samples = samples.fillna(samples.groupby(ids, sort=False).cumcount())
+        samples = samples.fillna(sample_numbers(table))
     if samples.dtype != "int64":
         _refuse(samples, ~(samples.abs() < 2**63) | (samples != samples.round()), "a whole number")
     table["sample"] = samples.astype("int64")

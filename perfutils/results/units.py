@@ -57,7 +57,7 @@ def conversion(unit: str) -> Conversion:
 
 
 def rescale(values: np.ndarray, times: np.ndarray, over: np.ndarray) -> np.ndarray:
-    """`values * times / over`, such that short decimals stay short: 63743.2 us is 63.7432 ms, not 63.743199999999995."""
+    """`values * times / over`, keeping short decimals short: 63743.2 us is 63.7432 ms, not 63.743199999999995."""
     with np.errstate(all="ignore"):
         scaled = values * times / over
         shift = 10.0 ** np.clip(11 - np.floor(np.log10(np.abs(scaled))), 0, 22)

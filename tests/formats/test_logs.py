@@ -1,0 +1,183 @@
+import re
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from perfutils import InputError, notes
+from perfutils.formats.logs import model_name
+from perfutils.results import select_metric
+from perfutils.results.tags import decode_tags
+from tests.formats.tool_output import GENAI, PERF_TEST, TFLITE, TRTEXEC, read, values
+
+LOGS = {"genai": GENAI, "perf_test": PERF_TEST, "tflite": TFLITE, "trtexec": TRTEXEC}
+MAIN = {"genai": 1250, "perf_test": 12.5, "tflite": 4.2005, "trtexec": 2.5}
+MANGLINGS = {
+    "crlf": lambda log: log.replace("\n", "\r\r\n"),
+    "prefix": lambda log: re.sub(r"(?m)^", "2025-06-01T12:00:00.1Z I/bench( 42): ", log),
+    "colour": lambda log: '{"job": 1}\n' + "\x1b[0m" * 300 + re.sub(r"([\d.e+-]+|: )", "\x1b[1;32m\\1\x1b[0m", log),
+    "powershell": lambda log: log.replace("\n", "\r\n").encode("utf-16"),
+    "other output": lambda log: log.replace("\n", "\n[W] 3 nodes fell back to the CPU, 12 ms\n\n"),
+    "no final line end": str.rstrip,
+}
+
+
+def by_metric(table):
+    return dict(zip(table["metric"], table["value"], strict=True))
+
+
+@pytest.mark.parametrize("mangling", MANGLINGS)
+@pytest.mark.parametrize("tool", LOGS)
+def test_a_log_reads_the_same_however_it_was_captured(tool, mangling, warnings_heard):
+    pd.testing.assert_frame_equal(read(MANGLINGS[mangling](LOGS[tool])), read(LOGS[tool]))
+    assert not warnings_heard
+
+
+@pytest.mark.parametrize("tool", LOGS)
+def test_identical_runs_all_stay_and_a_log_that_grows_keeps_its_ids(tool):
+    once, thrice = read(LOGS[tool]), read(LOGS[tool] * 3)
+    assert select_metric(thrice)["value"].tolist() == [MAIN[tool]] * 3
+    assert thrice["run"].nunique() == 3
+    pd.testing.assert_frame_equal(thrice.head(len(once)), once)
+
+
+@given(st.sampled_from(list(LOGS)), st.data())
+def test_missing_lines_never_give_a_wrong_number(tool, data):
+    lines = LOGS[tool].splitlines(keepends=True)
+    lost = data.draw(st.sets(st.integers(0, len(lines) - 1), max_size=2))
+    with notes.collect():
+        try:
+            table = read("".join(line for number, line in enumerate(lines) if number not in lost))
+        except InputError:
+            return
+    assert by_metric(table).items() <= by_metric(read(LOGS[tool])).items()
+
+
+def test_genai():
+    table = read(GENAI, "phi.log")
+    assert by_metric(table) == {
+        **{"time_to_first_token": 1250, "time_to_first_token_p50": 1200, "prompt_token_per_sec": 25.6},
+        **{"token_generation_time": 50, "token_per_sec": 40, "e2e_generation_time": 4500, "peak_memory": 2048},
+    }
+    assert set(table["benchmark"]) == {"phi"}
+    assert decode_tags(table["tags"][0]) == {"batch_size": "2", "prompt_tokens": "16", "tokens_to_generate": "64"}
+    older = GENAI.replace("size: 2147483648 bytes (2.00 GB)", "size (bytes): 1073741824")
+    assert values(read(older), "peak_memory") == [1024]
+
+
+def test_a_run_that_is_cut_off_is_left_out_with_a_warning(warnings_heard):
+    assert values(read(GENAI + GENAI[:70]), "time_to_first_token") == [1250]
+    assert "run 2 of 2" in warnings_heard[0]
+
+
+@pytest.mark.parametrize("wording", ["Average time cost:", "Average inference time cost total: "])
+def test_perf_test_wordings(wording):
+    log = PERF_TEST.replace("Average inference time cost: ", wording).replace(": 0.012 s", " is 0.012sec")
+    assert by_metric(read(log)) == {
+        **{"latency": 12.5, "latency_p50": 12, "latency_p99": 20, "latency_p999": 30},
+        **{"session_creation": 250, "first_inference": 30, "throughput": 80, "peak_memory": 100},
+    }
+
+
+def test_perf_test_failure():
+    table = read(PERF_TEST + "Setting intra_op_num_threads to 2\nRun failed:out of memory\n")
+    assert table.iloc[-1][["metric", "error", "tags"]].tolist() == ["", "out of memory", '{"threads": "2"}']
+
+
+def test_perf_test_result_file(warnings_heard):
+    run = "a,b,0.002,1048576,50,0\r\na,b,3e-03,1048576,50,1\r\n\r\nMin Latency: 0.002 s\r\n"
+    table = read(run + run + "..,0.5,1048576,50,0\n..,0.6,1048576,50,2\n", "out.csv")
+    assert values(table, "latency") == [2, 3, 2, 3, 500, 600]
+    assert table.groupby("benchmark")["run"].nunique().to_dict() == {"a,b": 2, "out": 1}
+    assert "numbering breaks" in warnings_heard[0]
+
+
+def test_a_table_with_a_header_is_no_perf_test_result_file():
+    assert values(read("model,latency_s,size,load,errors\na,0.002,1048576,50,0\n"), "errors") == [0]
+
+
+def test_tflite():
+    table = read(TFLITE)
+    assert by_metric(table) == {
+        **{"latency": 4.2005, "latency_min": 3.9, "latency_max": 4.5},
+        **{"session_creation": 8, "first_inference": 9},
+    }
+    assert table.loc[0, ["benchmark", "backend", "tags"]].tolist() == ["net_int8", "gpu", '{"threads": "4"}']
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "E tflite  : Average inference timings in us: Warmup: 9000, Init: 800, Inference: 4200.5Overall max rss\n",
+        "Average inference timings in us: Warmup: 9000, Init: 800, no stats: 4200.5\n",
+        TFLITE + "Average inference timings in us: Warmup: 6000, Init: 8000, Inference: 4200.5\n",
+        "[x.h:84] Warmup (avg):         9.00 ms (9 runs)\n[x.h:88] Inference (avg):      4.2005 ms (50 runs)\n",
+    ],
+)
+def test_tflite_wordings(log):
+    assert values(read(log), "latency") == [4.2005]
+
+
+def test_tflite_failures_and_crashes():
+    start = TFLITE.partition("INFO: Initialized")[0]
+    table = read(start + "ERROR: no tensors\nERROR: Benchmarking failed.\n" + start + "Segmentation fault\n" + TFLITE)
+    assert table.loc[table["metric"] == "", "error"].tolist() == ["no tensors", "Benchmarking failed."]
+    assert len(table.drop_duplicates(["benchmark", "backend", "tags"])) == 1
+
+
+def test_trtexec():
+    table = read(TRTEXEC)
+    assert by_metric(table) == {
+        **{"latency": 2.5, "latency_min": 2, "latency_max": 4, "latency_p50": 2.4, "latency_p99": 3},
+        **{"gpu_compute_time": 2, "h2d_time": 0.2, "end_to_end_time": 6, "throughput": 500},
+    }
+    assert table.loc[0, ["benchmark", "device"]].tolist() == ["resnet/model", "NVIDIA T4"]
+    assert table.loc[0, "time"] == pd.Timestamp("2025-06-01 12:00", tz="UTC")
+    assert decode_tags(table["tags"][0]) == {"precision": "fp16", "shapes": "x:8x3", "transfers": "on"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "transfers"),
+    [
+        ("--fp16", "--noDataTransfers", "off"),
+        ("v8601", "v110000", "off"),
+        ("v8601] # trtexec", "v110000] [b1] # trtexec --includeDataTransfers", "on"),
+        ("Selected Device: NVIDIA T4", "Data transfers: Disabled", "off"),
+    ],
+)
+def test_trtexec_transfers(old, new, transfers):
+    assert decode_tags(read(TRTEXEC.replace(old, new))["tags"][0])["transfers"] == transfers
+
+
+def test_trtexec_7():
+    lines = ["Host Latency", "min: 1 ms (end to end 5 ms)", "max: 3 ms", "mean: 2 ms (end to end 6 ms)"]
+    lines += ["throughput: 0 qps", "GPU Compute", "min: 1 ms", "max: 2 ms", "mean: 1.5 ms"]
+    assert by_metric(read("".join(f"[I] {line}\n" for line in lines))) == {"latency": 2, "gpu_compute_time": 1.5}
+
+
+def test_trtexec_without_timings():
+    first, *_, last = TRTEXEC.splitlines(keepends=True)
+    with pytest.raises(InputError, match="holds no measurement"):
+        read(first + last)
+    failed = read(first + "[06/01/2025-12:00:00] [E] Engine set up failed\n" + last.replace("PASSED", "FAILED"))
+    assert failed[["metric", "error"]].to_numpy().tolist() == [["", "Engine set up failed"]]
+
+
+def test_trtexec_exported_times():
+    table = read('[\n  { "computeMs" : 1, "latencyMs" : 1.5 }\n, { "computeMs" : 2, "latencyMs" : 2.5 }\n]\n')
+    assert values(table, "latency") == [1.5, 2.5]
+    assert table["run"].nunique() == 1
+
+
+@pytest.mark.parametrize(
+    ("path", "name"),
+    [
+        (r'"C:\zoo\net v1.2.onnx"', "net v1.2"),
+        ("bert/onnx/model.onnx", "bert/model"),
+        ("./model.trt", "model"),
+        ("", ""),
+    ],
+)
+def test_model_names(path, name):
+    assert model_name(path) == name
