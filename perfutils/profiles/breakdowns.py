@@ -95,7 +95,7 @@ def _natural(name: str) -> tuple[str, int, str]:
 
 
 def spread(per_run: pd.DataFrame, selected: range) -> pd.DataFrame:
-    """Each operator's covariance with the runs' total, as a share of that total's variance. The shares add up to 100."""
+    """Each operator's covariance with the runs' total, as a share of that total's variance. These add up to 100."""
     per_run = per_run[per_run["run"] >= 0]
     size = len(selected)
     total = np.bincount(per_run["run"] - selected.start, per_run["self_us"], size)

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from collections import Counter
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
@@ -15,8 +16,18 @@ _SERIAL = re.compile(r"_token_\d+")
 
 
 def without_hashes(name: str) -> str:
-    """`name` without the hashes and serial numbers that change from one session to the next."""
-    return _SERIAL.sub("_token_#", _HASH.sub("#", name))
+    """`name` with # for each hash, as those change from one session to the next."""
+    return _HASH.sub("#", name)
+
+
+def stable_names(nodes: Iterable[str]) -> dict[str, str]:
+    """For each node, a distinct name without hashes or the optimiser's serial numbers, which any edit shifts."""
+    stable, seen = {}, Counter[str]()
+    for node in sorted(nodes, key=lambda node: (len(node), node)):
+        plain = _SERIAL.sub("_token_#", without_hashes(node))
+        seen[plain] += 1
+        stable[node] = plain if seen[plain] == 1 else f"{plain} ({seen[plain]})"
+    return stable
 
 
 def matching(names: Iterable[str], patterns: list[str], suffix: str = "") -> list[str]:

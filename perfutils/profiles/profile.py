@@ -24,7 +24,7 @@ class Profile:
       `depth`, `start_us` (within its run), `dur_us` and `self_us`.
     - `kernels` has a row for each piece of work on a device: `run`, `kernel`, `dimensions`, the `node`, `op`,
       `provider` and `input_type_shape` that launched it, `start_us` and `dur_us`.
-    - `runs` accounts for each run's wall time, and `selected` lists the runs that count.
+    - `runs` accounts for the wall time of all `run_count` runs, and `selected` lists those that count.
     - `setup` times the model's loading and the session's initialisation, and `faults` lists what was wrong with a file.
 
     In a PyTorch trace a run is a `ProfilerStep`, a node is an operator, and what lies outside every step has run -1.
@@ -41,11 +41,12 @@ class Profile:
         self._trace, self._demangler = trace, demangler
         self.dialect, self.setup, self.faults = trace.dialect, trace.setup, trace.faults
         self.patterns = list(patterns)
-        self.selected = _choose_runs(len(trace.runs), start, end, warms_up=trace.dialect == ONNX_RUNTIME)
+        self.run_count = len(trace.runs)
+        self.selected = _choose_runs(self.run_count, start, end, warms_up=trace.dialect == ONNX_RUNTIME)
         self._whole_trace = trace.dialect == PYTORCH and not start and end is None
 
     def __repr__(self) -> str:
-        runs = f"{len(self.selected):,} of {len(self._trace.runs):,} runs"
+        runs = f"{len(self.selected):,} of {self.run_count:,} runs"
         return f"<Profile from {self.dialect}: {runs}, {len(self.nodes):,} node calls, {len(self.kernels):,} kernels>"
 
     def select(self, start: int | None = None, end: int | None = None, filter: Columns | None = None) -> "Profile":

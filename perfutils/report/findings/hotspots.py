@@ -1,0 +1,246 @@
+"""What a profile says about where its time goes. Each function takes a `Profile` and gives a list of findings."""
+
+import re
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from perfutils.profiles.dialects import PYTORCH, UNKNOWN
+from perfutils.profiles.names import COPY_OPS, without_hashes
+from perfutils.report.finding import Finding
+from perfutils.report.words import count, listing, number, percent, quantity, shorten
+
+if TYPE_CHECKING:
+    from perfutils.profiles import Profile
+
+__all__ = [
+    "best_gain",
+    "costly_conversions",
+    "cpu_fallbacks",
+    "fused_nodes",
+    "launch_times_only",
+    "profile_faults",
+    "tiny_nodes",
+]
+
+CPU = "CPUExecutionProvider"
+COSTLY_FALLBACK_PCT, FUSED_PCT, CONVERSION_PCT, TINY_PCT, TINY_US, TINY_CALLS = 5, 25, 10, 25, 10, 100
+
+_ASYNCHRONOUS = re.compile(r"(?i)(cuda|rocm|dml|webgpu|js|cann)")
+_FUSED = re.compile(r"#|subgraph|DmlFusedNode|TRTKernel|MGXKernel|EPContext", re.IGNORECASE)
+_OWN_PROFILERS = {
+    "tensorrt": "Run trtexec --dumpProfile on the model, for the time of each TensorRT layer.",
+    "qnn": "Set the QNN provider's profiling_level option to detailed, for the time of each layer.",
+    "openvino": "Run OpenVINO's benchmark_app -pc on the model, for the time of each layer.",
+    "dml": "Set the session option ep.dml.disable_graph_fusion to 1, or take a capture with PIX.",
+}
+_CONVERSIONS = {
+    "Casts": (
+        ("Cast", "CastLike", "aten::to", "aten::_to_copy"),
+        "Look for neighbours that disagree on precision: a provider with no kernel for a type casts around that node.",
+    ),
+    "Transposes": (
+        ("Transpose", "ReorderInput", "ReorderOutput"),
+        "Export the model in the layout that the provider wants, and check that graph optimisation is on.",
+    ),
+    "Quantise and dequantise nodes": (
+        (
+            "QuantizeLinear",
+            "DequantizeLinear",
+            "DynamicQuantizeLinear",
+            "aten::quantize_per_tensor",
+            "aten::dequantize",
+        ),
+        "Quantise the operators between them too, so that the pairs fuse away, or leave that stretch unquantised.",
+    ),
+}
+_FAULTS = {
+    "cut": ("problem", "is cut short", "Copy the file again, or let the process end normally."),
+    "capped": ("problem", "stops at ONNX Runtime's limit on events", "Profile fewer runs."),
+    "repaired": ("warning", "was not valid JSON, and was repaired", "Check that the node names read as they should."),
+}
+
+
+def profile_faults(profile: "Profile") -> list[Finding]:
+    """Files that were cut short, capped or repaired."""
+    found = []
+    for fault, rows in profile.faults.groupby("fault", sort=False):
+        severity, what, next_step = _FAULTS[fault]
+        source, detail = rows.iloc[0][["source", "detail"]]
+        others = f" So it is with {count(len(rows) - 1, 'other file')}." if len(rows) > 1 else ""
+        name = re.split(r"[/\\]", source)[-1]
+        found.append(Finding(severity, f"{name} {what}.", f"The file {detail}{others}", next_step))  # type: ignore[arg-type]
+    return found
+
+
+def cpu_fallbacks(profile: "Profile") -> list[Finding]:
+    """Nodes that ran on the CPU while others ran on an accelerator, and the copies around them."""
+    nodes = profile.hotspots(["provider", "op", "node"])
+    copies, on_cpu = nodes[nodes["op"].isin(COPY_OPS)], nodes[nodes["provider"] == CPU]
+    providers = [name for name in nodes["provider"].unique() if name not in (CPU, UNKNOWN, PYTORCH)]
+    if on_cpu.empty or not providers:
+        return []
+    cost = on_cpu["per_run_us"].sum() + copies["per_run_us"].sum()
+    share = share_of_run(profile, cost)
+    ops = on_cpu.groupby("op")["self_us"].sum().sort_values(ascending=False).index
+    detail = f"They are {listing(ops, 5)} (the slowest is {name(on_cpu['node'].iloc[0])}), and take "
+    detail += f"{us(on_cpu['per_run_us'].sum())} a run."
+    if len(copies):
+        detail += (
+            f" {count(len(copies), 'copy', 'copies')} between host and device add {us(copies['per_run_us'].sum())},"
+            " which includes any wait for the device to finish."
+        )
+    costly = share >= COSTLY_FALLBACK_PCT
+    return [
+        Finding(
+            "warning" if costly else "info",
+            f"{count(len(on_cpu), 'node')} fell back from {listing(map(short_provider, providers))} to the CPU, "
+            f"which costs {percent(share)} of a run.",
+            detail,
+            "Set log_severity_level to 0 to see why each is there, then replace the operator or change its type."
+            if costly
+            else "This is cheap. ONNX Runtime keeps small shape calculations on the CPU on purpose.",
+        )
+    ]
+
+
+def launch_times_only(profile: "Profile") -> list[Finding]:
+    """Nodes that ran on a GPU, in a profile that has none of the GPU's own times."""
+    providers = profile.hotspots("provider")
+    on_gpu = providers[providers["provider"].map(_ASYNCHRONOUS.match).notna()]
+    if on_gpu.empty or not profile.kernels.empty:
+        return []
+    launches = profile.hotspots(["provider", "op"])
+    launches = launches[launches["provider"].isin(on_gpu["provider"]) & ~launches["op"].isin(COPY_OPS)]
+    return [
+        Finding(
+            "warning",
+            f"The times of {listing(map(short_provider, on_gpu['provider']))} nodes are launch times, not GPU times.",
+            "The profile has no device kernels, so it shows only how long the host took to queue each node: "
+            f"{percent(share_of_run(profile, launches['per_run_us'].sum()))} of a run in all. The GPU's work shows up "
+            "wherever the host waits for it, so the ranking of operators may be wrong.",
+            "Use a build that records kernels (for CUDA, --enable_cuda_profiling), or the GPU vendor's profiler.",
+        )
+    ]
+
+
+def fused_nodes(profile: "Profile") -> list[Finding]:
+    """Nodes that stand for a whole compiled subgraph, and so hide where their time goes."""
+    nodes = profile.hotspots(["provider", "op", "node"])
+    nodes = nodes[~nodes["provider"].isin([CPU, PYTORCH])]
+    is_fused = [
+        node.startswith(f"{provider}_") or bool(_FUSED.search(without_hashes(op)))
+        for provider, op, node in nodes[["provider", "op", "node"]].itertuples(index=False)
+    ]
+    fused = nodes.loc[is_fused]
+    if fused["pct"].sum() < FUSED_PCT:
+        return []
+    provider = fused["provider"].iloc[0]
+    steps = [step for key, step in _OWN_PROFILERS.items() if key in provider.lower()]
+    several = len(fused) > 1
+    return [
+        Finding(
+            "warning",
+            f"{f'{len(fused):,} fused nodes hide' if several else 'One fused node hides'} the detail of "
+            f"{percent(fused['pct'].sum())} of the node time.",
+            f"{short_provider(provider)} compiled part or all of the model into {name(fused['op'].iloc[0])}"
+            f"{' and others' if several else ''}, and ONNX Runtime cannot see inside.",
+            "The device kernels below show what it ran."
+            if profile.kernels["op"].isin(fused["op"]).any()
+            else next(iter(steps), "Use the provider's own profiler for the time of each layer."),
+        )
+    ]
+
+
+def costly_conversions(profile: "Profile") -> list[Finding]:
+    """Casts, transposes, or quantising and dequantising, where they take a large share of the time."""
+    operators, what = working_time(profile)
+    found = []
+    for kind, (ops, next_step) in _CONVERSIONS.items():
+        rows = operators[operators["op"].isin(ops)]
+        if rows["pct"].sum() >= CONVERSION_PCT:
+            calls = number(rows["count"].sum() / len(profile.selected))
+            headline = f"{kind} take {percent(rows['pct'].sum())} of the {what}."
+            detail = f"{calls} calls of {listing(rows['op'])} take {us(rows['per_run_us'].sum())} a run."
+            found.append(Finding("warning", headline, detail, next_step))
+    return found
+
+
+def tiny_nodes(profile: "Profile") -> list[Finding]:
+    """So many short nodes that getting from one to the next is a large part of a run."""
+    nodes, runs = profile.hotspots(["op", "node"]), len(profile.selected)
+    tiny = nodes[nodes["per_call_us"] < TINY_US]
+    calls, of_all = tiny["count"].sum() / runs, tiny["count"].sum() / max(nodes["count"].sum(), 1)
+    gaps = mean_run(profile)["gaps_us"] * of_all
+    share = share_of_run(profile, tiny["per_run_us"].sum() + gaps)
+    if calls < TINY_CALLS or of_all < 0.5 or share < TINY_PCT or launch_times_only(profile):
+        return []
+    ops = tiny.groupby("op")["count"].sum().sort_values(ascending=False).index
+    return [
+        Finding(
+            "warning",
+            f"Many nodes are tiny: {number(calls)} calls a run take under {TINY_US} µs each.",
+            f"They are {percent(100 * of_all)} of all calls, mostly {listing(ops)}. With their part of the gaps "
+            f"between nodes they come to {percent(share)} of a run. The profiler's own work is in those gaps too.",
+            "Fuse them with torch.compile or a CUDA graph, or use larger batches."
+            if profile.dialect == PYTORCH
+            else "Turn on graph optimisation, fix the input shapes so that shape arithmetic folds away, or batch.",
+        )
+    ]
+
+
+def best_gain(profile: "Profile") -> list[Finding]:
+    """The most that could be won from the slowest operator (Amdahl's law)."""
+    operators, what = working_time(profile)
+    operators = operators[operators["op"] != UNKNOWN]
+    if operators.empty or launch_times_only(profile) or fused_nodes(profile):
+        return []
+    op, time = operators.iloc[0][["op", "per_run_us"]]
+    wall = mean_run(profile)["wall_us"]
+    if not 0 < time < wall:
+        return []
+    on_device = what == "device time"
+    shapes = (profile.device_hotspots if on_device else profile.hotspots)(["op", "input_type_shape"])
+    shapes = shapes[(shapes["op"] == op) & ~shapes["input_type_shape"].isin([UNKNOWN, ""])]
+    start = f"Start with its slowest {'kernel' if on_device else 'node'}."
+    if len(shapes):
+        part = 100 * shapes["pct"].iloc[0] / operators["pct"].iloc[0]
+        start = f"Start with input {name(shapes['input_type_shape'].iloc[0])}, which is {percent(part)} of its time."
+    return [
+        Finding(
+            "info",
+            f"Speeding up {name(op)} can make a run at most {number(wall / (wall - time))}× as fast.",
+            f"Its {what} is {us(time)} of a {us(wall)} run. At twice its speed a run would take "
+            f"{us(wall - time / 2)} at best, which is {percent(50 * time / wall)} less.",
+            start,
+        )
+    ]
+
+
+def working_time(profile: "Profile") -> tuple[pd.DataFrame, str]:
+    """Time by operator where the work is done: on the device if that is busy for much of a run, else on the host."""
+    run = mean_run(profile)
+    if run["device_us"] > 0.3 * run["wall_us"]:
+        return profile.device_hotspots("op"), "device time"
+    return profile.hotspots("op"), "self time"
+
+
+def mean_run(profile: "Profile") -> pd.Series:
+    return profile.runs[profile.runs["selected"]].mean(numeric_only=True)
+
+
+def share_of_run(profile: "Profile", microseconds: float) -> float:
+    wall = mean_run(profile)["wall_us"]
+    return 100 * microseconds / wall if wall else 0.0
+
+
+def us(microseconds: float) -> str:
+    return quantity(microseconds, "us")
+
+
+def name(text: str) -> str:
+    return shorten(text, 80) or "(no name)"
+
+
+def short_provider(provider: str) -> str:
+    return provider.removesuffix("ExecutionProvider")
