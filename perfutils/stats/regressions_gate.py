@@ -47,7 +47,7 @@ def judge_alerts(
             "": ~bad,
             "recovered": rows.get("recovered", never),
             "accepted": np.array([bool(commits & accepted) for commits in _suspects(rows)], bool),
-            "old": rows["runs_since"] + rows["series"].map(missed).fillna(0) > recent,
+            "old": rows["runs_since"] + missed.reindex(rows["series"], fill_value=0).to_numpy() > recent,
             "weak": rows.get("p_value", never) * tests >= LEVEL,
         }
         return rows.assign(gate=pd.array(np.select(list(states.values()), list(states), "fail"), "str"))
