@@ -55,11 +55,11 @@ def list_changes(history: pd.DataFrame, min_change_pct: float = MIN_CHANGE_PCT) 
     steps = list(each_step(history))
     values, levels = history["value"].to_numpy(float), history["level"].to_numpy()
     commits, contexts = history["commit"].to_numpy(), history["context"].to_numpy()
-    changes = describe_rows(history, (step.after[0] for step in steps), "run", "main")
-    changes["commit_before"] = history["commit"].array.take([step.before[-1] for step in steps])
-    changes["commit_after"] = history["commit"].array.take([step.after[0] for step in steps])
+    lasts, firsts = np.array([(step.before[-1], step.after[0]) for step in steps], int).reshape(-1, 2).T
+    changes = describe_rows(history, firsts, "run", "main")
+    changes["commit_before"], changes["commit_after"] = (history["commit"].array.take(rows) for rows in (lasts, firsts))
     sizes = _measure([(values[step.before], values[step.after]) for step in steps])
-    rising = history["higher_is_better"].to_numpy()[[step.after[0] for step in steps]]
+    rising = history["higher_is_better"].to_numpy()[firsts]
     changes = changes.join(sizes.drop(columns="p_value"))
     changes["verdict"] = pd.array(intervals.direction(sizes["after"] - sizes["before"], rising), "str")
     returns = [
