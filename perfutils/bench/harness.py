@@ -66,14 +66,16 @@ class Harness:
             return self._save()
 
     def _schedule(self) -> list[tuple[int, Pair]]:
-        """Every pair once in each round, and in reverse every other round, so that drift hits all alike."""
+        """Every pair once in each round, so that drift hits all alike. Round 0 is the check."""
         rounds = 0 if self._settings.running_mode == "validate" else self._settings.rounds
-        return [(number, pair) for number in range(rounds + 1) for pair in self.pairs[:: -1 if number % 2 else 1]]
+        return [(number, pair) for number in range(rounds + 1) for pair in self.pairs]
 
     def _begin(self, resume: bool) -> None:
         journal = self.journal
         journal.load()
-        conflict = self._conflict()
+        conflict, broken = self._conflict(), [workload.failure for workload in self.workloads.values()]
+        if all(broken) and (journal.folder / RESULTS).exists():  # A wrong path must not displace good results.
+            raise InputError(str(broken[0]))
         if resume and conflict:
             raise InputError(f"{journal.folder}: cannot resume, since {conflict}. Drop --resume to start again.")
         # The harness's two commands, `-r validate` and then `-r benchmark`, are one run.

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from bisect import insort
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
@@ -64,6 +65,7 @@ class Journal:
         if holder := _holder(lock):
             raise InputError(f"{self.folder}: process {holder} is benchmarking into it. Wait, or name another with -o.")
         lock.write_text(_identify(psutil.Process()), "utf-8")
+        shutil.rmtree(self.scratch, ignore_errors=True)  # A killed run leaves them behind.
         try:
             yield
         finally:
@@ -99,7 +101,6 @@ class Journal:
                 with suppress(OSError):
                     (self.folder / name).parent.rmdir()
             warn(f"The earlier results in {self.folder} were moved to {previous}. --resume goes on with a run instead.")
-        shutil.rmtree(self.scratch, ignore_errors=True)
         self.pairs, self._count = {}, 0
 
     def table(self, labels: dict[str, Any], checks: bool) -> pd.DataFrame:
@@ -113,7 +114,7 @@ class Journal:
         return apply_labels(results_table(frame), labels)
 
     def _remember(self, step: Step) -> None:
-        self.pairs.setdefault((step.model, step.provider), []).append(step)
+        insort(self.pairs.setdefault((step.model, step.provider), []), step, key=lambda one: one.round)
 
 
 def file_name(name: str) -> str:

@@ -64,7 +64,7 @@ class Pair:
                 warn(f"{self}: was timed, but its profiled pass failed ({': '.join(spoiled_profile)})")
             self._record(step, result, output, read_profile)
         except Failure as failure:
-            step.failure = [failure.kind, " ".join(failure.message.split())[:2000]]
+            step.failure = [failure.kind, " ".join(failure.message.split())[:2000].encode(errors="replace").decode()]
         step.context = self.workload.context | self._context() | result.get("versions", {})
         return step
 

@@ -34,9 +34,7 @@ def run_job(job: Job, folder: Path, timeout: float, python: str | None = None, g
     command = [python or sys.executable, worker.__file__, "job.json"]
     with (folder / LOG).open("wb") as log:
         try:
-            child = subprocess.Popen(
-                command, cwd=folder, stdin=subprocess.PIPE, stdout=log, stderr=log, start_new_session=True
-            )
+            child = subprocess.Popen(command, cwd=folder, stdin=subprocess.PIPE, stdout=log, stderr=log)
         except OSError as error:
             return {"failure": ["provider missing", f"cannot run its interpreter {command[0]}: {error.strerror}."]}
         with child:

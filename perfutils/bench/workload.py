@@ -9,6 +9,7 @@ from perfutils.bench.journal import file_name
 from perfutils.bench.models import Model
 from perfutils.bench.process import checked, run_job
 from perfutils.bench.worker import Failure, Tensors, save_tensors
+from perfutils.notes import warn
 
 
 class Workload:
@@ -28,6 +29,8 @@ class Workload:
         except Failure as failure:
             self.failure = failure
             return
+        if self._test_data and not self._sets:
+            warn(f"{self._test_data}: holds no test_data_set_N/input_K.pb, so inputs for {model.name} are generated.")
         self.dynamic = [] if self._sets else self.signature.dynamic()
         self.tags = {name: size for name, size in model.dims.items() if name in self.dynamic}
         self.context["model_sha256"] = self.signature.digest

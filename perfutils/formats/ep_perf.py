@@ -4,7 +4,6 @@ A folder's files repeat one another, so it is read as a whole, whichever of them
 sample in results.parquet, the CSVs add nothing and are not read.
 """
 
-import csv
 import io
 import re
 from collections import defaultdict
@@ -17,6 +16,7 @@ import pandas as pd
 from perfutils.errors import InputError
 from perfutils.files import decode, read_bytes
 from perfutils.formats.base import Claim, File, Options, Reading, Run
+from perfutils.formats.tables.grid import csv_grid
 from perfutils.notes import note
 from perfutils.results import COLUMNS
 from perfutils.results.tags import decode_tags
@@ -191,18 +191,14 @@ def _flat(header: str) -> str:
 
 
 def _rows(path: Path, text: str) -> Iterator[Row]:
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))  # An error message can be very long.
-    reader = csv.reader(io.StringIO(text, newline=""))
-    try:
-        headers = [_flat(name) for name in next(reader)]
-        for cells in reader:
-            place = f"{path}, line {reader.line_num}"
-            if any(cells) and len(cells) != len(headers):
+    grid = csv_grid(text, str(path))
+    headers = [_flat(name) for name in grid.rows[0]]
+    for line, cells in zip(grid.lines, grid.rows, strict=True):
+        if any(cells) and [_flat(cell) for cell in cells] != headers:
+            place = f"{path}, line {line}"
+            if len(cells) != len(headers):
                 raise InputError(f"{place}: has {len(cells)} cells under {len(headers)} headers. Copy the file again.")
-            if any(cells) and [_flat(cell) for cell in cells] != headers:
-                yield place, {name: cell.strip() for name, cell in zip(headers, cells, strict=True)}
-    except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}. Copy the file again.") from error
+            yield place, {name: cell.strip() for name, cell in zip(headers, cells, strict=True)}
 
 
 def _number(text: str, place: str, header: str) -> float:

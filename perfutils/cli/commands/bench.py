@@ -78,7 +78,8 @@ def main(flags: Flags) -> int | None:
 
     pairs = harness.journal.pairs
     failures = {pair: steps[-1].failure for pair, steps in pairs.items() if steps[-1].failure}
-    if all(step.failure for steps in pairs.values() for step in steps[:2][-1:]):
+    timed = any(step.round and not step.failure for steps in pairs.values() for step in steps)
+    if len(failures) == len(pairs) and not timed:
         (model, provider), (kind, message) = next(iter(failures.items()))
         cause = f"nothing could be measured. {model} on {provider}: {kind}: {message}"
         if all(kind in (BAD_MODEL, BAD_DATA) for kind, _ in failures.values()):
@@ -124,11 +125,13 @@ def plan(flags: Flags) -> "Harness":
 def operator_times(path: Path) -> tuple[dict[str, float], dict[str, float]]:
     """The median self time of one inference in milliseconds: by operator, and by provider."""
     from perfutils.profiles import read_profile
+    from perfutils.profiles.names import without_hashes
 
     profile = read_profile(path)
 
     def per_inference(by: str) -> dict[str, float]:
         table = profile.per_run(by).pivot(index="run", columns=by, values="self_us")
-        return (table.reindex(profile.selected).fillna(0).median() / 1e3).to_dict()
+        table = table.T.groupby(without_hashes).sum().T  # A fused node must keep its name from one run to the next.
+        return (table.reindex(profile.selected, fill_value=0).median() / 1e3).to_dict()
 
     return per_inference("op"), per_inference("provider")

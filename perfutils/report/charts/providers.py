@@ -1,0 +1,101 @@
+"""Charts of execution providers. Each takes the table of `compare_providers`, and returns None if it has nothing."""
+
+import math
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from perfutils.report.charts.canvas import COLORS, PALETTE, figure, label
+from perfutils.report.charts.general import forest
+from perfutils.report.words import quantity
+
+__all__ = ["provider_accuracy", "provider_gains", "provider_latencies"]
+
+_MOST_PROVIDERS = 12
+_EXACT_PCT = 1e-4  # Below this, an error is fp32's rounding.
+
+
+def provider_latencies(table: pd.DataFrame, count: int = 8) -> Figure | None:
+    """A panel for each of the first `count` models, with a bar per provider and a line from its p50 to its p99."""
+    models = table.dropna(subset="latency_ms")["model"].unique()
+    panels = [table[table["model"] == model].head(_MOST_PROVIDERS) for model in models[:count]]
+    if not panels:
+        return None
+    columns = min(2, len(panels))
+    rows = math.ceil(len(panels) / columns)
+    tallest = max(map(len, panels))
+    chart, grid = figure(0.3 + rows * (0.75 + 0.3 * tallest), rows, columns, squeeze=False)
+    chart.set_layout_engine("constrained", wspace=0.08)
+    colors = _colors(table)
+    for axes, panel in zip(grid.flat, panels, strict=False):
+        places, ends = np.arange(len(panel)), panel[["latency_ms", "p99_ms"]].max(axis=1)
+        ends = ends.clip(upper=2 * panel["latency_ms"].max())  # One wild call must not flatten the bars.
+        axes.barh(places, panel["latency_ms"].fillna(0), height=0.62, color=panel["backend"].map(colors))
+        axes.hlines(places, panel["p50_ms"], ends.where(panel["p99_ms"].notna()), color=COLORS["ink"], linewidth=1.2)
+        for place, row in enumerate(panel.itertuples()):
+            text = row.status if math.isnan(row.latency_ms) else quantity(row.latency_ms, "ms")
+            style = {"color": COLORS["ink" if row.status == "Pass" else "bad"], "weight": 700 if row.best else 400}
+            axes.text(1.01, place, text, transform=axes.get_yaxis_transform(), va="center", **style)
+        axes.set_yticks(places, [label(name, 26) for name in panel["backend"]])
+        axes.set(xlim=(0, 1.03 * ends.max() or 1), ylim=(tallest - 0.4, -0.6), title=label(panel["model"].iloc[0], 56))
+        axes.tick_params(axis="y", length=0)
+        axes.grid(False, axis="y")
+    for axes in grid.flat[len(panels) :]:
+        axes.remove()
+    lines = " The line runs from p50 to p99." if table["p99_ms"].notna().any() and table["p50_ms"].notna().any() else ""
+    more = f" The first {len(panels)} of {len(models):,} models." if len(models) > len(panels) else ""
+    caption = f"Latency (ms): the bar is the {table['statistic'].iloc[0]}.{lines}{more}"
+    chart.supxlabel(caption, fontsize=9.5, color=COLORS["neutral"])
+    return chart
+
+
+def provider_gains(table: pd.DataFrame, tolerance_pct: float = 0, count: int = 30) -> Figure | None:
+    """Each pair's gain over the baseline with its interval, the largest first."""
+    gains = table[table["verdict"] != "baseline"].sort_values("gain_pct", ascending=False)
+    gains = gains.assign(
+        pair=gains["model"] + " on " + gains["backend"],
+        verdict=gains["verdict"].replace({"faster": "improved", "slower": "regressed"}),  # These have their colours.
+    )
+    unit = f"Gain over {table['baseline'].iloc[0]} (%), with its 95% interval. Right is faster."
+    chart = forest(
+        gains, "pair", "gain_pct", "gain_low_pct", "gain_high_pct", tolerance=tolerance_pct, unit=unit, count=count
+    )
+    for text in chart.legends[0].get_texts() if chart and chart.legends else ():
+        text.set_text({"improved": "faster", "regressed": "slower"}.get(text.get_text(), text.get_text()))
+    return chart
+
+
+def provider_accuracy(table: pd.DataFrame, count: int = 8) -> Figure | None:
+    """Output error against latency: a colour per provider and a shape per model. The best corner is the lower left."""
+    known = table[table["output_error_pct"].notna() & (table["latency_ms"] > 0)]
+    models = known.groupby("model")["output_error_pct"].max().nlargest(min(count, 8)).index
+    known = known[known["model"].isin(models) & known["backend"].isin(known["backend"].unique()[:_MOST_PROVIDERS])]
+    if len(known) < 2:
+        return None
+    chart, axes = figure(3.8)
+    colors = _colors(table)
+    for model, marker in zip(models, "osD^vPX*", strict=False):
+        rows = known[known["model"] == model]
+        style = {"marker": marker, "s": 70, "edgecolors": "white", "clip_on": False, "zorder": 3}
+        axes.scatter(rows["latency_ms"], rows["output_error_pct"], c=rows["backend"].map(colors), **style)
+        axes.plot([], [], marker, color=COLORS["neutral"], markersize=7, label=label(model, 30))
+    for backend in known["backend"].unique():
+        axes.plot([], [], "_", color=colors[backend], markersize=11, markeredgewidth=6, label=label(backend, 30))
+    axes.set_yscale("symlog", linthresh=_EXACT_PCT)
+    axes.set_ylim(0, max(1, 3 * known["output_error_pct"].max()))
+    axes.yaxis.set_major_formatter("{x:g}")
+    if known["latency_ms"].max() > 20 * known["latency_ms"].min():
+        axes.set_xscale("log")
+        axes.xaxis.set_major_formatter("{x:g}")
+    else:
+        axes.set_xlim(0, 1.08 * known["latency_ms"].max())
+    axes.set(xlabel=f"Latency, {table['statistic'].iloc[0]} (ms)", ylabel="Output error (%)")
+    chart.legend(loc="outside right upper")
+    return chart
+
+
+def _colors(table: pd.DataFrame) -> dict[str, str]:
+    """A provider has the same colour in every chart, and the baseline has the first."""
+    names = sorted(table["backend"].unique(), key=lambda name: (name != table["baseline"].iloc[0], name))
+    return {name: PALETTE[place % len(PALETTE)] for place, name in enumerate(names)}

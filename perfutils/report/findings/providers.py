@@ -1,0 +1,215 @@
+"""What a comparison of execution providers means for the choice of one. Each takes the table of `compare_providers`."""
+
+import math
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from perfutils.report.finding import Finding
+from perfutils.report.words import count, listing, number, percent, quantity, shorten
+from perfutils.stats.compare import THRESHOLD_PCT
+from perfutils.stats.intervals import MIN_RUNS
+
+__all__ = ["provider_answer", "provider_figures", "provider_findings", "provider_matrix", "provider_profile_hint"]
+
+NAMED = 5  # Findings of one kind. The tables have the rest.
+SLOW_REPAYMENT = 100  # Inferences
+LARGE_ERROR_PCT = 1.0
+CLOSE_PCT = 5.0  # Leaders further apart than this tie only for want of evidence.
+
+_REMEDIES = {
+    "provider missing": "Install a build of ONNX Runtime that has it, or give the provider its own python in --config.",
+    "provider did not start": "Check its options, its driver and the libraries that it loads.",
+    "provider took no node": "Check that it supports the model's operators and types. Some take only fixed shapes.",
+    "result accuracy issue": "Look at the named output before you loosen --rtol or --atol.",
+    "timeout": "Raise --timeout if it is only slow to build or to run.",
+    "crash": "Run that pair alone, and report the crash to the provider's makers if it repeats.",
+}
+
+
+def provider_answer(table: pd.DataFrame) -> str:
+    """Which provider to ship for each model, and how many pairs failed."""
+    leaders, failed = _leaders(table), table[table["status"] != "Pass"]
+    if not leaders:
+        passed = len(table) - len(failed)
+        sentences = ["No provider can be chosen, as no pair was both correct and timed."]
+        sentences += [f"{count(passed, 'pair')} passed validation."] if passed else []
+    elif len(leaders) <= 3:
+        sentences = [_choice(rows, table) for rows in leaders]
+    else:
+        wins = table.loc[table["best"] == "best", "backend"].value_counts()
+        parts = [f"{name or 'the only provider'} is fastest on {won:,}" for name, won in wins.items()]
+        parts += [f"{ties:,} {'is a tie' if ties == 1 else 'are ties'}"] if (ties := len(leaders) - wins.sum()) else []
+        sentences = [f"Of {count(len(leaders), 'model')} with a time, {listing(parts, 6)}."]
+    if len(failed):
+        sentences.append(
+            f"{len(failed):,} of {count(len(table), 'pair')} failed, on {listing(failed['backend'].unique())}."
+        )
+    return " ".join(sentences)
+
+
+def provider_figures(table: pd.DataFrame) -> dict[str, str]:
+    """The headline numbers."""
+    figures = {"Models": f"{table['model'].nunique():,}", "Providers": f"{table['backend'].nunique():,}"}
+    figures["Pairs that pass"] = f"{(table['status'] == 'Pass').sum():,} of {len(table):,}"
+    if len(faster := table[(table["verdict"] == "faster") & (table["status"] == "Pass")]):
+        figures[f"Largest gain over {shorten(table['baseline'].iloc[0], 24)}"] = percent(faster["gain_pct"].max())
+    return figures
+
+
+def provider_matrix(table: pd.DataFrame) -> pd.DataFrame:
+    """A row per model and a column per provider. A cell has the latency and the peak memory, or says that it failed."""
+
+    def cell(row: Any) -> str:
+        if math.isnan(row.latency_ms):
+            return row.status
+        parts = [quantity(row.latency_ms, "ms")]
+        parts += [quantity(row.peak_memory_mib, "MiB")] if row.peak_memory_mib > 0 else []
+        parts += [f"{quantity(row.peak_gpu_memory_mib, 'MiB')} GPU"] if row.peak_gpu_memory_mib > 0 else []
+        mark = {"best": "★ ", "tie": "☆ "}.get(row.best, "Flaky: " if row.status == "Flaky" else "")
+        return mark + " · ".join(parts)
+
+    cells = table.assign(cell=[cell(row) for row in table.itertuples()])
+    grid = cells.pivot(index="model", columns="backend", values="cell")
+    providers = sorted(table["backend"].unique(), key=lambda name: (name != table["baseline"].iloc[0], name))
+    return grid.loc[table["model"].unique(), providers].fillna("not run")
+
+
+def provider_findings(table: pd.DataFrame) -> list[Finding]:
+    """Failures, the costs that a latency hides, the limits of the evidence, and the clear gains."""
+    kinds = (_failures, _fallbacks, _large_errors, _slow_starts, _weak_evidence, _gains)
+    return [finding for kind in kinds for finding in kind(table)]
+
+
+def provider_profile_hint(profile: str) -> str:
+    """The command for the full report on a pair's profile, or "" where that file is not at hand."""
+    kept = [path for path in (profile, f"{profile}.gz") if profile and Path(path).is_file()]
+    return f"For nodes, shapes and a timeline: perfutils hotspots {shlex.quote(kept[0])}" if kept else ""
+
+
+def _leaders(table: pd.DataFrame) -> list[pd.DataFrame]:
+    return [rows for _, rows in table[table["best"] != ""].groupby("model", sort=False)]
+
+
+def _choice(leaders: pd.DataFrame, table: pd.DataFrame) -> str:
+    first = next(leaders.itertuples())
+    time, rivals = quantity(first.latency_ms, "ms"), table[table["model"] == first.model].dropna(subset="latency_ms")
+    if len(leaders) > 1:
+        names = listing(f"{row.backend} ({quantity(row.latency_ms, 'ms')})" for row in leaders.itertuples())
+        close = _spread_pct(leaders) <= CLOSE_PCT
+        return f"For {first.model} {'it is a tie' if close else 'the runs cannot decide'} between {names}."
+    rivals = rivals[(rivals["backend"] != first.backend) & (rivals["status"] == "Pass")]
+    if rivals.empty:
+        return f"For {first.model}, only {first.backend or 'one provider'} passed and was timed: {time}."
+    rival = next(rivals.sort_values("verdict", key=lambda column: column != "baseline", kind="stable").itertuples())
+    return (
+        f"For {first.model}, ship {first.backend}: {time} against {quantity(rival.latency_ms, 'ms')} on "
+        f"{rival.backend}, {percent(100 * (1 - first.latency_ms / rival.latency_ms))} less."
+    )
+
+
+def _failures(table: pd.DataFrame) -> Iterator[Finding]:
+    failed = table[table["status"] != "Pass"]
+    groups = failed.groupby(["backend", "status", failed["error"].str.partition(":", expand=False).str[0]], sort=False)
+    for (backend, status, kind), rows in sorted(groups, key=lambda group: -len(group[1]))[: 2 * NAMED]:
+        first = next(rows.itertuples())
+        reason = shorten(" ".join(first.error.split()).removesuffix("."), 500)
+        how = f"failed in {first.failed_runs:,} of its runs" if status == "Flaky" else "failed"
+        yield Finding(
+            "problem",
+            f"{backend or 'A run'} {how} on {listing(rows['model'], 2)}.",
+            f"The reason{f' for {first.model}' if len(rows) > 1 else ''} is “{reason}”.",
+            _REMEDIES.get(kind, "The table of failures has each reason in full."),
+        )
+
+
+def _fallbacks(table: pd.DataFrame) -> Iterator[Finding]:
+    split = table[(table["node_share_pct"] < 100) & ~(table["time_share_pct"] >= 90)]
+    for row in split.sort_values(["time_share_pct", "node_share_pct"]).head(NAMED).itertuples():
+        spent = (
+            ""
+            if math.isnan(row.time_share_pct)
+            else f", and {percent(row.time_share_pct)} of the time is spent in them"
+        )
+        yield Finding(
+            "warning" if row.node_share_pct < 80 or row.time_share_pct < 80 else "info",
+            f"{row.backend} runs only part of {row.model}.",
+            f"It took {percent(row.node_share_pct)} of the nodes{spent}. The rest fell back to another provider.",
+            "Find the operators that fell back with perfutils hotspots, and replace or upgrade them.",
+        )
+
+
+def _large_errors(table: pd.DataFrame) -> Iterator[Finding]:
+    for row in table[table["output_error_pct"] > LARGE_ERROR_PCT].nlargest(NAMED, "output_error_pct").itertuples():
+        yield Finding(
+            "warning" if row.best else "info",
+            f"On {row.backend}, the outputs of {row.model} are {percent(row.output_error_pct)} off the reference.",
+            f"That passed validation. The largest error of a single value is {number(row.max_output_error)}.",
+            "Measure the task's own accuracy on this provider before you ship it.",
+        )
+
+
+def _slow_starts(table: pd.DataFrame) -> Iterator[Finding]:
+    slow = table[(table["inferences_to_repay"] > SLOW_REPAYMENT) & (table["verdict"] == "faster")]
+    for row in slow.nlargest(NAMED, "inferences_to_repay").itertuples():
+        session = row.first_session_ms if math.isnan(row.session_ms) else row.session_ms
+        yield Finding(
+            "warning" if row.best == "best" else "info",
+            f"On {row.model}, {row.backend} beats {row.baseline} only after {row.inferences_to_repay:,.0f} inferences.",
+            f"Each is {percent(row.gain_pct)} quicker, but creating its session takes {quantity(session, 'ms')}.",
+            f"In a process that does fewer, stay on {row.baseline}, or turn on the provider's cache.",
+        )
+
+
+def _weak_evidence(table: pd.DataFrame) -> Iterator[Finding]:
+    timed = table.dropna(subset="latency_ms")
+    rivals = timed[timed.duplicated("model", keep=False)]
+    if len(few := rivals[rivals["runs"] < MIN_RUNS]):
+        yield Finding(
+            "warning",
+            f"{count(len(few), 'pair')} ran fewer than {MIN_RUNS} times, so the noise is unknown.",
+            f"There, any difference over {percent(THRESHOLD_PCT)} is taken as real, and no smaller one is.",
+            "Run perfutils bench with --rounds 5 or more.",
+        )
+    ties = [
+        rows["model"].iloc[0] for rows in _leaders(timed[timed["runs"] >= MIN_RUNS]) if _spread_pct(rows) > CLOSE_PCT
+    ]
+    if ties:
+        yield Finding(
+            "warning",
+            f"The noise hides the winner for {listing(ties, 2)}.",
+            f"The leading providers differ by over {percent(CLOSE_PCT)}, but their runs vary too much to confirm it.",
+            "Add rounds with perfutils bench --resume --rounds 15, or use a quieter machine.",
+        )
+    if len(alone := rivals.loc[rivals["verdict"] == "", "model"].unique()):
+        yield Finding(
+            "info",
+            f"No gain is given for {listing(alone, 2)}: the baseline, {table['baseline'].iloc[0]}, has no time there.",
+            next_step="Name another with --baseline.",
+        )
+    for column, what in (("runtime", "versions of ONNX Runtime"), ("commit", "commits")):
+        known = rivals[rivals[column] != ""]
+        if len(mixed := known[known.groupby("model")[column].transform("nunique") > 1]):
+            users = mixed.groupby(column, sort=False)["backend"].unique()
+            sides = "; ".join(f"{name[:12]} for {listing(backends)}" for name, backends in users.head(NAMED).items())
+            yield Finding(
+                "info", f"The providers ran on different {what}.", f"{sides}. A gain includes that difference."
+            )
+
+
+def _spread_pct(rows: pd.DataFrame) -> float:
+    return 100 * (rows["latency_ms"].max() / rows["latency_ms"].min() - 1) if rows["latency_ms"].min() > 0 else 0
+
+
+def _gains(table: pd.DataFrame) -> Iterator[Finding]:
+    for row in table[(table["verdict"] == "faster") & (table["best"] != "")].nlargest(NAMED, "gain_pct").itertuples():
+        interval = f" The 95% interval of the gain is {percent(row.gain_low_pct)} to {percent(row.gain_high_pct)}."
+        yield Finding(
+            "good",
+            f"{row.backend} takes {percent(row.gain_pct)} less time than {row.baseline} on {row.model}.",
+            f"Its {row.statistic} latency is {quantity(row.latency_ms, 'ms')}, over {count(row.runs, 'run')}."
+            + ("" if math.isnan(row.gain_low_pct) else interval),
+        )
