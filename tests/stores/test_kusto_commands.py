@@ -35,7 +35,7 @@ def test_a_report_has_the_same_tables_from_both_stores(cluster, run_report, tmp_
         books.append(run_report(notebook, location).sheet(None))
     local, remote = books
     assert list(local) == list(remote)
-    compared = [name for name in local if name not in ("Provenance", "About")]
+    compared = [name for name in local if name != "About"]  # That sheet names the input.
     assert sum(len(local[name]) for name in compared) > 3
     for name in compared:
         assert_frame_equal(remote[name], local[name], check_exact=True, obj=name)

@@ -26,10 +26,13 @@ def fit(rows: Rows, table: str, schema: Mapping[str, str], options: Options, by_
     """`rows` as the table takes them. `schema` gives each column's Kusto type, in the table's order."""
     columns = [Column.of(name, rows.columns[name]) for name in _match(rows, table, schema, by_position)]
     cells = Table(rows.place, columns, rows.lines, rows.line_word, separator=rows.separator)
-    kinds = list(schema.values())
-    numeric = [column for column, kind in zip(columns, kinds, strict=True) if kind in ("real", "long", "int")]
-    marks = {mark for column in numeric for mark in numbers_in(column).marks}
-    arrays = [_convert(cells, column, kind, marks, options) for column, kind in zip(columns, kinds, strict=True)]
+    kinds = dict(zip(columns, schema.values(), strict=True))
+    numbers = {column: numbers_in(column) for column, kind in kinds.items() if kind in ("real", "long", "int")}
+    values = settle(cells, numbers, options.decimal_comma)
+    for column, found in numbers.items():
+        if found.units:  # The table's unit is unknown, so "2.5 ms" is no number.
+            values[column] = np.where(np.array(found.units) == "", values[column], np.nan)
+    arrays = [_convert(cells, column, kind, values.get(column, np.empty(0)), options) for column, kind in kinds.items()]
     return pa.table(arrays, names=list(schema))
 
 
@@ -47,7 +50,9 @@ def _match(rows: Rows, table: str, schema: Mapping[str, str], by_position: bool)
     )
 
 
-def _convert(table: Table, column: Column, kind: str, marks: set[str], options: Options) -> pa.Array:
+def _convert(table: Table, column: Column, kind: str, numbers: np.ndarray, options: Options) -> pa.Array:
+    """One column. If it is numeric, `numbers` has each distinct cell's number, or NaN."""
+
     def each(convert: Callable[[int, str], Any], arrow_type: pa.DataType) -> pa.Array:
         values = []
         for position, text in enumerate(column.texts):
@@ -71,14 +76,11 @@ def _convert(table: Table, column: Column, kind: str, marks: set[str], options: 
     if kind in _CHECKED_TEXT:
         return each(lambda _, text: _CHECKED_TEXT[kind](text), pa.string())
 
-    numbers = numbers_in(column)
-    values = settle(table, column, numbers, marks, options.decimal_comma)
-
     def real(position: int, text: str) -> float:
         if _NOT_FINITE.fullmatch(text):
             return float(text)
-        _demand(np.isfinite(values[position]) and not (numbers.units and numbers.units[position]))
-        return float(values[position])
+        _demand(np.isfinite(numbers[position]))
+        return float(numbers[position])
 
     def whole(position: int, text: str) -> int | None:
         if text.lower() == "nan":
