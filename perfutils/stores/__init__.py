@@ -10,7 +10,7 @@ from perfutils.stores.base import Store
 __all__ = ["Store", "is_store", "open_store"]
 
 _KUSTO = ("kusto://", "kusto+http://")
-_URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
+_URL = re.compile(r"[a-z][a-z0-9+.-]+://|kusto(\+\w+)?:/?", re.IGNORECASE)
 
 
 def open_store(location: str | os.PathLike[str]) -> Store:
@@ -21,7 +21,7 @@ def open_store(location: str | os.PathLike[str]) -> Store:
 
         return KustoStore(text)
     if url := _URL.match(text):  # Only the scheme is shown, since the rest may hold a credential.
-        raise InputError(f"a store cannot be at a {url[1]}:// address. Name a folder, or kusto://HOST/DATABASE.")
+        raise InputError(f"a store cannot be at a {url[0]} address. Name a folder, or kusto://HOST/DATABASE.")
     if not text.strip():
         raise InputError("the store's location is empty. Name a folder, or kusto://HOST/DATABASE.")
     from perfutils.stores.local import LocalStore

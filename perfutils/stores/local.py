@@ -20,7 +20,7 @@ from perfutils.progress import progress
 from perfutils.results import COLUMNS, Filters, runs_table
 from perfutils.results.columns import RUN_KEY, group_ids
 from perfutils.stores.base import Store, new_rows
-from perfutils.stores.local_files import Wanted, from_frame, scan, to_frame
+from perfutils.stores.local_files import Wanted, as_text, from_frame, scan, to_frame
 from perfutils.stores.local_log import Snapshot
 
 PART_ROWS = 500_000  # Bounds the work of one compaction, and the samples that `runs` holds at a time.
@@ -114,7 +114,7 @@ def _untidy(files_in_part: Mapping[int, int]) -> list[int]:
 
 def _like(results: pd.DataFrame) -> Wanted:
     """A search that finds every stored copy of these rows, and little else."""
-    allowed = {name: results[name].unique().tolist() for name in ("run", "commit", "benchmark", "metric")}
+    allowed = {name: results[name].unique().tolist() for name in ("run", "commit", "benchmark")}
     times = results["time"]
     return Wanted(allowed) if times.hasnans else Wanted(allowed, times.min(), times.max() + np.timedelta64(1, "us"))
 
@@ -158,5 +158,4 @@ def _reduce(rows: pa.Table) -> pd.DataFrame:
     # A run takes its source from its first row, so a row number put in its place says which row that is.
     runs = runs_table(results.assign(source=np.arange(len(results))))
     first = runs["source"].to_numpy()
-    source = pd.array(rows["source"].take(first).cast(pa.large_string()), dtype="str")
-    return runs.assign(source=source, arrival=rows["arrival"].to_numpy()[first])
+    return runs.assign(source=as_text(rows["source"].take(first)), arrival=rows["arrival"].to_numpy()[first])

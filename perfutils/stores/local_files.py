@@ -16,6 +16,7 @@ from perfutils.errors import InputError
 from perfutils.results import COLUMNS, SERIES
 
 _TIME = pa.timestamp("us", "UTC")
+_STR = pd.StringDtype("pyarrow", na_value=np.nan)
 
 # Format version 1. Stores outlive releases: any change here needs a new FORMAT_VERSION, and code that reads this one.
 SCHEMA = pa.schema(
@@ -41,7 +42,7 @@ _WRITING = {
 }
 
 # In memory, text is kept as codes: 10 million rows would otherwise take gigabytes.
-_CODED = pa.schema((f.name, pa.dictionary(pa.int32(), f.type) if f.name in TEXT else f.type) for f in SCHEMA)
+_CODED = pa.schema(f.with_type(pa.dictionary(pa.int32(), f.type)) if f.name in TEXT else f for f in SCHEMA)
 
 
 @dataclass(frozen=True)
@@ -64,12 +65,15 @@ def from_frame(results: pd.DataFrame, first_arrival: int) -> pa.Table:
 
 def to_frame(rows: pa.Table) -> pd.DataFrame:
     """The store's rows as a results table."""
-    text = {
-        name: rows[name].cast(pa.dictionary(pa.int32(), pa.large_string())).cast(pa.large_string()) for name in TEXT
-    }
-    return pd.DataFrame(
-        {name: pd.Series(text[name], dtype="str") if name in text else rows[name].to_pandas() for name in COLUMNS}
-    )
+    columns = {name: as_text(rows[name]) if name in TEXT else rows[name].to_numpy().copy() for name in COLUMNS}
+    columns |= {name: pd.DatetimeIndex(columns[name], tz="UTC").array for name in ("time", "commit_time")}
+    return pd.DataFrame(columns, copy=False)
+
+
+def as_text(column: pa.ChunkedArray) -> pd.api.extensions.ExtensionArray:
+    """A coded column as pandas' text."""
+    pieces = [chunk.dictionary.cast(pa.large_string()).take(chunk.indices) for chunk in column.chunks]
+    return _STR.__from_arrow__(pa.chunked_array(pieces, pa.large_string()))
 
 
 def write(rows: pa.Table, path: Path) -> None:
@@ -92,7 +96,9 @@ def scan(paths: Iterable[Path], wanted: Wanted | None = None) -> pa.Table:
     for path in paths:
         try:
             with pa.OSFile(os.fsencode(path)) as file:
-                found += search.read(pq.ParquetFile(file, read_dictionary=TEXT, page_checksum_verification=True))
+                found += search.read(
+                    pq.ParquetFile(file, read_dictionary=TEXT, pre_buffer=False, page_checksum_verification=True)
+                )
         except (pa.ArrowException, OSError) as error:
             if isinstance(error, MemoryError):
                 raise
@@ -100,6 +106,8 @@ def scan(paths: Iterable[Path], wanted: Wanted | None = None) -> pa.Table:
                 raise OSError(error.errno, os.strerror(error.errno), str(path)) from error
             cause = str(error).partition("\n")[0][:200]
             raise InputError(f"{path}: this file of the store is damaged ({cause}). Restore it from a copy.") from error
+    # Files that another tool rewrote may differ in their columns' exact types.
+    found = [rows if rows.schema.equals(_CODED) else rows.cast(_CODED) for rows in found]
     rows = pa.concat_tables(found or [_CODED.empty_table()]).combine_chunks()
     return rows.take(np.argsort(rows["arrival"].to_numpy(), kind="stable"))
 
@@ -134,8 +142,8 @@ class _Search:
                 masks = {number: mask for number, mask in masks.items() if mask.any()}
         if not masks:
             return []
-        rows = file.read_row_groups(list(masks), _CODED.names).cast(_CODED)
-        return [rows.filter(np.concatenate(list(masks.values()))) if self._columns else rows]
+        rows = file.read_row_groups(list(masks), _CODED.names)
+        return [rows.take(np.flatnonzero(np.concatenate(list(masks.values())))) if self._columns else rows]
 
     def _may_hold(self, name: str, statistics: pq.Statistics | None) -> bool:
         if statistics is None or not statistics.has_min_max:
@@ -148,9 +156,7 @@ class _Search:
 
     def _passes(self, name: str, column: pa.ChunkedArray) -> np.ndarray:
         if name == "time":
-            times = (
-                column.cast(_TIME).to_numpy().view("int64")
-            )  # A null is the lowest number, and so before any period.
+            times = column.cast(_TIME).to_numpy().view("int64")  # Null is the lowest number: before any period.
             return (times >= self._since) & (times < self._until)
         column = column.combine_chunks()
         passes = pc.is_in(column.dictionary.cast(pa.binary()), self._sets[name]).to_numpy(zero_copy_only=False)

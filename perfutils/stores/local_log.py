@@ -103,9 +103,8 @@ class Snapshot:
         entry = _entry(self.folder, self.version + 1)
         with _explained(self.folder):
             try:
-                actions = [self._write(paths[part], part, table) for part, table in rows.items()]
                 self._table.create_write_transaction(
-                    actions,
+                    [self._write(paths[part], part, table) for part, table in rows.items()],
                     "overwrite" if replace else "append",
                     self._table.schema(),
                     partition_by=["part"],

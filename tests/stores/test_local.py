@@ -194,6 +194,7 @@ def test_places_that_are_not_stores(tmp_path, warnings_heard):
         tmp_path / "results.csv": "is a file",
         tmp_path / "other": "not a perfutils store",
         "": "is empty",
+        "kusto:/one-slash/db": "kusto://HOST",
         "made-up://user:secret@nowhere": r"^a store cannot be at a made-up:// address[^@]*$",
     }.items():
         with pytest.raises(InputError, match=cause):
