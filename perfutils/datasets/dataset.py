@@ -21,13 +21,7 @@ from perfutils.services.hud import GROUP_FIELDS
 
 DEVICE_POOLS = {"apple_iphone_15_private": "iphone", "samsung_s22_private": "samsung"}
 LABELS = ["benchmark", "backend", "device", "os", "pool"]
-JOB_FAILED, RUN_FAILED, FILTERED, NO_MATCH, OTHER_OS = (
-    "job failed before it reached a device",
-    "run failed",
-    "not selected by the filters",
-    "no selected private table matches",
-    "the matching private table has another OS",
-)
+JOB_FAILED, RUN_FAILED, FILTERED, NO_MATCH, OTHER_OS = "job failed", "run failed", "filtered", "no match", "another OS"
 
 
 @dataclass(frozen=True)
@@ -37,7 +31,7 @@ class Dataset:
     private: list[Group]
     public: list[Group]
     dropped: pd.DataFrame
-    """A row for each table and reason for which `rows` of it were left out of the files."""
+    """A row for each table of which `rows` were left out of the files, with the `reason`."""
     results: pd.DataFrame
     """The results table of the selection, failures included."""
     reply: Reply
@@ -188,7 +182,7 @@ def _labels(table: Group) -> dict[str, str]:
 
 
 def _is_job_failure(table: Group) -> bool:
-    """A job that fails before it has a device reports only the kind of OS, with no version."""
+    """A job that fails as a whole reports only the kind of OS, with no version."""
     return str(table["groupInfo"].get("arch")).lower() in ("ios", "android")
 
 

@@ -16,15 +16,14 @@ from perfutils.formats.tables.convert import results_of
 from perfutils.formats.tables.grid import csv_grid, sheet_grids
 from perfutils.formats.tables.layout import tables_in
 from perfutils.formats.tables.records import json_records, parquet_table, record_table
-from perfutils.formats.tables.roles import Roles, key_of
+from perfutils.formats.tables.roles import Roles, is_measured, key_of
 from perfutils.formats.tables.table import Column, Table, short
-from perfutils.formats.tables.titles import label_tables
+from perfutils.formats.tables.titles import drop_default_name, label
 from perfutils.notes import collect, note, warn
 from perfutils.results.columns import COLUMNS
 
 _SAVED_HEADER = re.compile(rf",?{','.join(COLUMNS)}\r?\n")
-_JSON = re.compile(r'\s*(```\w*\s+)?(\[\s*\{|\{\s*")')
-_JSON_THEN_HEADER = re.compile(r'\s*\{"[^\r\n]*\}[,;\t ]*[\r\n]\s*[^\s{\[][^\r\n]*[,;\t][^\r\n]*[\r\n]\s*[^\s{\[]')
+_JSON = re.compile(r'\s*+(?:(?:```|//|# ).*+\s*+)*+(\[\s*\{|\{\s*")')
 _CONTROL = re.compile(r"[\x01-\x08\x0e-\x19\ufffd]")
 
 
@@ -49,7 +48,7 @@ def _read(file: File) -> pd.DataFrame | None:
         tables = _sheets(file)
     elif _SAVED_HEADER.match(file.text):
         return _saved_results(file)
-    elif _JSON.match(file.text) and not _JSON_THEN_HEADER.match(file.text):
+    elif _JSON.match(file.text) and not _is_titled(file):
         tables = _json(file)
     elif len(_CONTROL.findall(file.text, 0, 2000)) > 0.02 * min(len(file.text), 2000) + 20:
         return None
@@ -58,10 +57,10 @@ def _read(file: File) -> pd.DataFrame | None:
     if not tables:
         return None
 
-    label_tables(tables)
     _check_tag_columns(file, tables)
     usable = []
     for table in tables:
+        label(table)
         roles = Roles(table, file.options.tag_columns)
         if roles.has_results():
             usable.append(roles)
@@ -75,21 +74,24 @@ def _read(file: File) -> pd.DataFrame | None:
             f"{tables[0].place}: none of its columns ({names}) holds measurements. "
             'A table of results needs a column of numbers, such as "latency (ms)".'
         )
+    drop_default_name([roles.table for roles in usable])
     _point_out_shared_series(usable, place)
     return results_of(usable, place, file.options)
 
 
+def _is_titled(file: File) -> bool:
+    """Whether the file's JSON is only one line, with lines of something else under it."""
+    lines = [line.strip() for line in file.text[:20_000].splitlines()]
+    lines = [line for line in lines if line and not line.startswith(("```", "//", "# "))]
+    return len(lines) > 1 and lines[0].rstrip(",;\t").endswith("}") and not any(line[0] in "{[]" for line in lines[1:])
+
+
 def _saved_results(file: File) -> pd.DataFrame:
     """A results table that pandas saved, exactly: here "NA" is a name and " x" keeps its space."""
-    numbers = {"value": "float64", "sample": "float64"}
     try:
-        frame = pd.read_csv(
-            io.StringIO(file.text, newline=""),
-            dtype=dict.fromkeys(COLUMNS, "str") | numbers,
-            keep_default_na=False,
-            na_values={name: [""] for name in (*numbers, "time", "commit_time")},
-            float_precision="round_trip",
-        )
+        frame = pd.read_csv(io.StringIO(file.text, newline=""), dtype="str", keep_default_na=False)
+        for name in ("value", "sample"):
+            frame[name] = [float(text or "nan") for text in frame[name].tolist()]
     except ValueError as error:
         raise InputError(f"{file}: this saved results table is damaged ({short(str(error), 150)}).") from error
     return frame[COLUMNS]
@@ -123,13 +125,17 @@ def _text(file: File) -> list[Table]:
     grid = csv_grid(file.text, str(file))
     tables = list(tables_in(grid))
     filled = [row for row in grid.rows if any(row)]
-    if not tables and 0 < len(filled) <= 2 and len(filled[-1]) > 1 and not any(" " * 2 in cell for cell in filled[-1]):
-        raise InputError(f"{file}: has no rows under a header. A table needs a line of column names, then its rows.")
+    if not tables and filled and len(filled[0]) > 1 and len(set(map(len, filled[:50]))) == 1:
+        raise InputError(
+            f"{file}: has no header with rows under it. A table needs a line of column names, then its rows."
+        )
     # In a log or a README, a few lines may happen to look like a table.
-    strays = len(filled) - sum(len(table.lines) + 1 for table in tables)
-    if strays > (3 if grid.separator == "|" else 30 + len(filled) // 2):
-        return []
-    return tables
+    rows = sum(len(table.lines) for table in tables)
+    strays = len(filled) - rows - len(tables)
+    if grid.separator == "|":
+        return tables if strays <= 3 else []
+    is_named = any(is_measured(column.name) for table in tables for column in table.columns)
+    return tables if strays < max(rows, 2) or (is_named and strays < 30 + rows) else []
 
 
 def _check_tag_columns(file: File, tables: list[Table]) -> None:

@@ -57,7 +57,7 @@ def is_nothing(text: str) -> bool:
 
 
 def number_of(cell: Any) -> Number | None:
-    """The number in a cell such as `12.5`, `1 234,5`, `2.5 ms`, `3.1 ± 0.2 s` or `1m23.4s`, or None."""
+    """The number in a cell such as `12.5`, `1 234,5`, `(1.5)`, `2.5 ms`, `3.1 ± 0.2 s` or `1m23.4s`, or None."""
     if type(cell) is float:
         return Number(cell, cell)
     text = text_of(cell)
@@ -65,7 +65,7 @@ def number_of(cell: Any) -> Number | None:
         return None
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("’", "'")
-    match = _NUMBER.fullmatch(text)
+    match = _NUMBER.fullmatch(re.sub(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2", text) if text[-1:] in ")-" else text)
     if match is None:
         if span := _DURATION.fullmatch(text):
             hours, minutes, seconds = span.groups()[:3] if span[3] else span.groups()[3:]

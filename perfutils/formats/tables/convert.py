@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from hashlib import blake2b
 from itertools import pairwise
 from typing import Any
@@ -13,8 +13,8 @@ import pandas as pd
 from perfutils.formats.base import Options
 from perfutils.formats.tables.cells import is_nothing
 from perfutils.formats.tables.dates import read_times
-from perfutils.formats.tables.measurements import Kind, Measurements, measurements_in
-from perfutils.formats.tables.roles import Roles, key_of
+from perfutils.formats.tables.measurements import Kind, measurements_in
+from perfutils.formats.tables.roles import Roles, key_of, metric_of
 from perfutils.formats.tables.table import Column, combine, short
 from perfutils.formats.tables.titles import without_pool
 from perfutils.notes import note, warn
@@ -26,6 +26,7 @@ from perfutils.results.units import conversion
 
 _TEXTS = ("benchmark", "backend", "device", "os", "pool", "commit", "branch")
 _WORDS = {"metric name": "the metric's name", "index": "row number (not used)", "unused": "not used"}
+_WORDS |= {"identifier": "identifier (not a metric)"}
 
 
 def results_of(tables: list[Roles], place: str, options: Options) -> pd.DataFrame:
@@ -73,7 +74,19 @@ class _Part:
             return Column.constant(default, self.size)
         if name not in ("commit", "branch"):
             self._point_out_twins(column)
+        if name == "benchmark" and "" in column.texts:
+            column = self._without_gaps(column)
         return _tidy(column, lambda text: text or default)
+
+    def _without_gaps(self, column: Column) -> Column:
+        """A name that is written once for each group of rows, as in a pivot table, holds until the next."""
+        named = column.mapped(bool, bool)
+        where, names = self.roles.table.cell(column, column.texts.index("")), column.codes[named]
+        if not named[0] or (names[1:] == names[:-1]).any():
+            warn(f"{where}: is empty, so the row goes under the name of its sheet or file.")
+            return column
+        warn(f"{where}: is empty, so the row goes under the name above it, as does any other such row.")
+        return Column(column.name, column.distinct, names[np.cumsum(named) - 1])
 
     def _point_out_twins(self, column: Column) -> None:
         seen: dict[str, str] = {}
@@ -81,9 +94,7 @@ class _Part:
             twin = seen.setdefault(" ".join(unicodedata.normalize("NFKC", text).casefold().rstrip(".").split()), text)
             if twin != text:
                 where = self.roles.table.cell(column, position)
-                warn(
-                    f'{where}: "{short(text)}" and "{short(twin)}" count as two series. If they are one, spell them alike.'
-                )
+                warn(f'{where}: "{short(text)}" and "{short(twin)}" count as two. If they are one, spell them alike.')
                 return
 
     def _move_pool(self) -> None:
@@ -109,7 +120,7 @@ class _Part:
             while name in names:
                 name += "_"
             names.add(name)
-            texts = column.texts if role == "context" else [_whole(text) for text in column.texts]
+            texts = column.texts if role == "context" else list(map(_setting, column.texts))
             if role == "tag":
                 self._point_out_twins(column)
             is_own = key_of(column.name) == own_name
@@ -129,13 +140,14 @@ class _Part:
         return read_times(self.roles.table, column, day_first)
 
     def _keys(self) -> list[Column]:
-        return [*self.labels.values(), self.identifiers]
+        return [*(column for name, column in self.labels.items() if name != "context"), self.identifiers]
 
     def _run_of_row(self) -> np.ndarray:
         """Each row is a run, except that rows with the same labels and another metric or sample belong together."""
         if self.roles.table.records is not None:
             return self.roles.table.records
-        parts = [column.codes for role in ("metric name", "sample") for column in self.roles.columns[role]]
+        parts = [_tidy(column, lambda text: metric_of(text)[0]).codes for column in self.roles.columns["metric name"]]
+        parts += [_tidy(column, _whole).codes for column in self.roles.columns["sample"]]
         if not parts:
             return np.arange(self.size)
         labels = combine(*(column.codes for column in self._keys()), self.times["time"].view(np.int64))
@@ -149,16 +161,16 @@ class _Part:
         """For each run with no id, its labels and values, the same whatever the order of columns and the units."""
         if not len(self.runs):
             return
-        found = Measurements(*(array[self.nameless] for array in self.found[:3]), self.found.kinds)  # type: ignore[call-arg]
-        marks, times, over = (np.array(one)[found.codes] for one in zip(*map(_fingerprint, found.kinds), strict=True))
+        rows, values, codes = (array[self.nameless] for array in self.found[:3])
+        marks, times, over = (np.array(one)[codes] for one in zip(*map(_fingerprint, self.found.kinds), strict=True))
         packed = np.empty(len(marks), [("kind", "<i8"), ("value", "<f8")])
-        packed["kind"], packed["value"] = marks, np.where(np.isnan(found.values), 0, found.values * times / over)
+        packed["kind"], packed["value"] = marks, np.where(np.isnan(values), 0, values * times / over)
         order = np.lexsort((marks, self.runs))
         data, ends = packed[order].tobytes(), np.cumsum(np.bincount(self.runs)) * packed.itemsize
-        rows = found.rows[first_rows(self.runs)]
+        rows = rows[first_rows(self.runs)]
         labels = [np.array(column.distinct, object)[column.codes[rows]] for column in self._keys()]
-        values = (data[start:end] for start, end in pairwise([0, *ends.tolist()]))
-        yield from zip(*labels, self.times["time"][rows].view(np.int64).tolist(), values, strict=True)
+        measured = (data[start:end] for start, end in pairwise([0, *ends.tolist()]))
+        yield from zip(*labels, self.times["time"][rows].view(np.int64).tolist(), measured, strict=True)
 
     def columns(self, ids: Iterator[str]) -> dict[str, Any]:
         rows, values, codes, kinds = self.found
@@ -175,7 +187,7 @@ class _Part:
         }
 
 
-def _tidy(column: Column, convert: Any) -> Column:
+def _tidy(column: Column, convert: Callable[[str], str]) -> Column:
     """The column with `convert` of each text, in which equal texts have equal codes."""
     texts = Column.of(column.name, [convert(text) for text in column.texts])
     return Column(column.name, texts.distinct, texts.codes[column.codes])
@@ -184,6 +196,10 @@ def _tidy(column: Column, convert: Any) -> Column:
 def _whole(text: str) -> str:
     """8.0 as 8, since pandas writes whole numbers so in a column that has a gap."""
     return text[:-2] if text.endswith((".0", ",0")) and text[:-2].isdigit() else text
+
+
+def _setting(text: str) -> str:
+    return text.lower() if text.lower() in ("true", "false") else _whole(text)
 
 
 def _fingerprint(kind: Kind) -> tuple[int, float, float]:
@@ -198,8 +214,8 @@ def _describe(tables: list[Roles], place: str) -> None:
         for role, columns in roles.columns.items():
             for column in columns:
                 names[role][f'"{short(column.name, 40)}"'] = None
-    said = (
-        f"{', '.join(list(columns)[:20])}{f' and {len(columns) - 20:,} more' if len(columns) > 20 else ''} as {_WORDS.get(role, role)}"
-        for role, columns in names.items()
-    )
+    said = []
+    for role, columns in names.items():
+        more = f" and {len(columns) - 20:,} more" if len(columns) > 20 else ""
+        said.append(f"{', '.join(list(columns)[:20])}{more} as {_WORDS.get(role, role)}")
     note(f"{place}: read {'; '.join(said)}.")

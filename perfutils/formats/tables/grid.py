@@ -5,10 +5,11 @@ import io
 import re
 import zipfile
 import zlib
+from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from perfutils.errors import InputError
@@ -28,7 +29,7 @@ class Grid:
     """Rows of cells. In text every cell is a `str`; a workbook also has numbers, dates and truth values."""
 
     place: str
-    rows: list[list[Any]]
+    rows: Sequence[Sequence[Any]]
     lines: Sequence[int]  # The line, or the sheet's row, on which each row starts.
     separator: str = ""
     sheet: str = ""
@@ -38,11 +39,12 @@ class Grid:
 def csv_grid(text: str, place: str) -> Grid:
     """The rows of delimited text, whatever its separator and line ends. An empty line is an empty row."""
     text = text.lstrip("\ufeff").replace("\0", "")
-    stream = io.StringIO(text + f"\n{_END}", newline="")
-    rows: list[list[Any]] = []
+    stream = io.TextIOWrapper(io.BytesIO(f"{text}\n{_END}".encode(errors="replace")), "utf-8", newline="")
+    rows: list[Sequence[str]] = []
     separator = ""
+    start = 0
     while True:  # Opening lines that are not delimited.
-        start, line = stream.tell(), stream.readline()
+        line = stream.readline()
         if hint := re.fullmatch(r'"?sep=([^"\r\n])"?[,; \t]*[\r\n]*', line, re.IGNORECASE):
             separator = hint[1]
             rows.append([])
@@ -50,16 +52,16 @@ def csv_grid(text: str, place: str) -> Grid:
             rows.append([line.strip()])
         else:
             break
+        start += len(line)
     separator = separator or _find_separator(text[start : start + 100_000])
-    stream.seek(start)
     csv.field_size_limit(MAX_BYTES)
-    reader = csv.reader(stream, delimiter=separator, skipinitialspace=True)
-    lines = list(range(1, len(rows) + 2))
+    reader = csv.reader(chain([line], stream), delimiter=separator, skipinitialspace=True)
+    lines = array("q", range(1, len(rows) + 2))
     first = lines[-1]
     for row in reader:
-        rows.append(row)
+        rows.append(tuple(row))  # Smaller than a list, and the garbage collector soon stops visiting it.
         lines.append(first + reader.line_num)
-    if rows.pop() != [_END]:
+    if rows.pop() != (_END,):
         raise InputError(f"{place}, line {lines[-2]}: a quote opens here and never closes. Close it, or remove it.")
     return Grid(place, rows, lines[:-2], separator, cut=not text.endswith(("\n", "\r")))
 

@@ -1,8 +1,9 @@
 """Finding the tables in a grid: past titles and comments, under one or two header rows, without the totals."""
 
 import re
+from array import array
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice, zip_longest
 from typing import Any
 
@@ -10,6 +11,8 @@ from perfutils.errors import InputError
 from perfutils.formats.tables.cells import is_nothing, number_of, text_of
 from perfutils.formats.tables.dates import is_date
 from perfutils.formats.tables.grid import Grid
+from perfutils.formats.tables.numbers import FAILURE
+from perfutils.formats.tables.roles import is_measured, metric_of
 from perfutils.formats.tables.table import Column, Table, short
 from perfutils.notes import note, warn
 from perfutils.results.units import is_unit, split_unit
@@ -35,20 +38,21 @@ def tables_in(grid: Grid) -> Iterator[Table]:
         names, body = _names(grid, start)
         kept, start = _data_rows(grid, names, grid.rows[start], body)
         if kept:
-            cells = list(zip_longest(*(grid.rows[row] for row in kept), fillvalue=""))
-            columns = [Column.of(name, column) for name, column in zip(names, cells, strict=False)]
-            lines = [grid.lines[row] for row in kept]
+            rows = [grid.rows[row] for row in kept]
+            rows = [row if len(row) >= len(names) else [*row, *[""] * (len(names) - len(row))] for row in rows]
+            columns = [Column.of(name, [row[n] for row in rows]) for n, name in enumerate(names)]
+            lines = array("q", (grid.lines[row] for row in kept))
             yield Table(grid.place, columns, lines, _line_word(grid), above, grid.sheet, grid.separator)
 
 
-def _texts(row: list[Any]) -> list[str]:
+def _texts(row: Sequence[Any]) -> list[str]:
     texts = [text_of(cell) for cell in row]
     while texts and not texts[-1]:
         texts.pop()
     return texts
 
 
-def _has_value(row: list[Any]) -> bool:
+def _has_value(row: Sequence[Any]) -> bool:
     """Whether the row holds a number or a date, as a header does not. "95%" and "99th percentile" are names."""
     for cell in row:
         number = number_of(cell)
@@ -64,11 +68,18 @@ def _filled_rows(grid: Grid, rows: range) -> Iterator[tuple[int, list[str]]]:
             yield row, texts
 
 
+def _is_preamble(texts: list[str]) -> bool:
+    """Whether a row is JSON, or a detail such as "Runs:, 10"."""
+    return texts[0].startswith('{"') or (len(texts) == 2 and texts[0].endswith(":") and not texts[1].endswith(":"))
+
+
 def _find_header(grid: Grid) -> int | None:
     """The first row of words that is as wide as the rows of numbers under it."""
     words: list[tuple[int, list[str]]] = []
     numbers: list[tuple[int, list[str]]] = []
     for row, texts in islice(_filled_rows(grid, range(len(grid.rows))), _SEARCHED):
+        if _is_preamble(texts):
+            continue
         if not _has_value(grid.rows[row]):
             words.append((row, texts))
         elif words:
@@ -81,18 +92,26 @@ def _find_header(grid: Grid) -> int | None:
     usual = max(Counter(sum(map(bool, texts)) for _, texts in numbers).items(), key=lambda item: item[::-1])[0]
     length = Counter(len(grid.rows[row]) for row, _ in numbers).most_common(1)[0][0]
 
-    def merit(candidate: tuple[int, list[str]]) -> tuple[int, bool, int, bool]:
+    first_measured = next((row for row, texts in words if any(map(is_measured, texts))), -1)
+    fresh = first_measured if first_measured > 0 and not _texts(grid.rows[first_measured - 1]) else None
+
+    def merit(candidate: tuple[int, list[str]]) -> tuple[int, bool, int, bool, bool]:
         row, texts = candidate
         named = len(set(texts) - {""})
-        is_title = texts[0].endswith(":") or not _texts(grid.rows[row + 1]) or (usual == 1 and row + 1 != numbers[0][0])
-        return min(named, max(usual - 1, 2)), len(grid.rows[row]) == length, min(named, usual), not is_title
+        is_title = not _texts(grid.rows[row + 1]) or (usual == 1 and row + 1 != numbers[0][0])
+        return (
+            min(named, max(usual - 1, 2)),
+            len(grid.rows[row]) == length,
+            min(named, usual),
+            row == fresh,
+            not is_title,
+        )
 
-    # A header follows no row of data that is as wide as it. Narrower ones are details such as "Runs, 10".
-    widest = {row: len(texts) for row, texts in numbers}
+    # Numbers above a header are details such as "Runs, 10": narrower than it, or set off by an empty row.
     candidates = [
         (row, texts)
         for row, texts in words
-        if row < numbers[-1][0] and all(width < len(texts) for before, width in widest.items() if before < row)
+        if row < numbers[-1][0] and (row == fresh or all(len(one) < len(texts) for at, one in numbers if at < row))
     ]
     return max(candidates, key=merit)[0]
 
@@ -106,7 +125,8 @@ def _names(grid: Grid, header: int) -> tuple[list[str], int]:
         if _has_value(grid.rows[row]) or len(texts) > len(names):
             break
         units = [text.strip("()[] ") for text in texts]
-        if any(map(is_unit, units)) and all(is_unit(unit) or is_nothing(unit) for unit in units[1:] or units):
+        others = units[1:] if units[0].lower() in ("unit", "units") else units
+        if all(is_unit(unit) or unit in ("", "-") for unit in others):
             for n, unit in enumerate(units):
                 if is_unit(unit) and not split_unit(names[n], suffix=True)[1]:
                     names[n] += f" ({unit})"
@@ -116,13 +136,8 @@ def _names(grid: Grid, header: int) -> tuple[list[str], int]:
         else:
             break
         body = row + 1
-    if len(upper) > 1:
+    if len(upper) > 1 and not _is_preamble(upper):
         names = _under_groups(names, upper)
-    first = next(_filled_rows(grid, range(body, len(grid.rows))), (0, [""]))[1]
-    if len(first) == len(names) + 1 and all(
-        _texts(grid.rows[row])[:1] == [str(n)] for n, row in enumerate(range(body, len(grid.rows))[:50], 1)
-    ):
-        names.insert(0, "")  # R writes no name over its row numbers.
     return names, body
 
 
@@ -150,7 +165,7 @@ def _under_groups(names: list[str], groups: list[str]) -> list[str]:
     return joined
 
 
-def _data_rows(grid: Grid, names: list[str], header: list[Any], body: int) -> tuple[list[int], int | None]:
+def _data_rows(grid: Grid, names: list[str], header: Sequence[Any], body: int) -> tuple[list[int], int | None]:
     """The rows that hold data, and the row of the next table's header if there is one."""
     width, known = len(names), {text.casefold() for text in _texts(header) if text}
     suspects = _SUMMARY_SPELLINGS | {cell for cell in header if cell != ""} | {text_of(cell) for cell in header if cell}
@@ -160,7 +175,7 @@ def _data_rows(grid: Grid, names: list[str], header: list[Any], body: int) -> tu
     following = None
     for index, row in enumerate(islice(grid.rows, body, None), body):
         plain = len(row) == width and row[0] != "" and row[1 % width] != "" and suspects.isdisjoint(row[:3])
-        if plain and not (type(row[0]) is str and row[0][0] in "#`-=: ") and (index < 1 or grid.rows[index - 1]):
+        if plain and not (type(row[0]) is str and row[0][0] in "#`-=: ") and grid.rows[index - 1]:
             kept.append(index)
             continue
         texts = _texts(row)
@@ -169,7 +184,7 @@ def _data_rows(grid: Grid, names: list[str], header: list[Any], body: int) -> tu
             continue
         if _COMMENT.match(texts[0]) and texts[0].casefold() not in known:
             skipped["comment"].append(index)
-        elif _is_header(row, filled, known):
+        elif _is_header(grid, index, texts, known):
             following = index
             break
         elif len(texts) > width and len(filled) > 1:
@@ -195,10 +210,15 @@ def _data_rows(grid: Grid, names: list[str], header: list[Any], body: int) -> tu
     return kept, following
 
 
-def _is_header(row: list[Any], filled: list[str], known: set[str]) -> bool:
-    shared = sum(text.casefold() in known for text in filled)
-    renamed = len(filled) > 1 and (filled[0].casefold() in known or any(split_unit(text)[1] for text in filled))
-    return (shared >= min(2, len(known)) or renamed) and not _has_value(row)
+def _is_header(grid: Grid, index: int, texts: list[str], known: set[str]) -> bool:
+    """Whether a row repeats the header, or starts another table after a gap. A failed run has no number either."""
+    shared = sum(text.casefold() in known for text in texts)
+    if shared < min(2, len(known)):
+        is_apart = len(_texts(grid.rows[index - 1])) < 2 <= len(texts)
+        is_run = any(is_nothing(text) or FAILURE.fullmatch(text) for text in texts) or len(texts) < len(known)
+        if not is_apart or (is_run and not shared) or not (shared or any(metric_of(text)[1] for text in texts)):
+            return False
+    return not _has_value(grid.rows[index])
 
 
 def _is_summary(grid: Grid, index: int, texts: list[str], kept: list[int]) -> bool:

@@ -39,13 +39,10 @@ class Measurements(NamedTuple):
 
 def measurements_in(roles: Roles, decimal_comma: bool | None) -> Measurements:
     table, columns = roles.table, roles.columns["metric"]
-    marks = {mark for column in columns for mark in roles.numbers(column).marks}
+    values = settle(table, {column: roles.numbers(column) for column in columns}, decimal_comma)
     reported = _reported_failures(roles)
     passed = reported == ""
-    parts: list[Measurements] = []
-    for column, (name, unit) in _names(columns).items():
-        values = settle(table, column, roles.numbers(column), marks, decimal_comma)
-        parts.append(_of_column(roles, column, name, unit, values, passed))
+    parts = [_of_column(roles, one, *name, values[one], passed) for one, name in _names(columns).items()]
 
     # What is left: runs that say that they failed, and rows with no value at all.
     left = np.ones(len(passed), bool)

@@ -89,27 +89,34 @@ def _with_known_units(cells: list[Number | None]) -> list[Number | None]:
     ]
 
 
-def settle(table: Table, column: Column, numbers: Numbers, marks: set[str], decimal_comma: bool | None) -> np.ndarray:
-    """The value of each distinct cell. `marks` are the decimal marks that the table's other columns prove."""
-    doubts = np.flatnonzero(np.abs(numbers.with_point - numbers.with_comma) > 0)
-    if not len(doubts):
-        return numbers.with_point
+def settle(table: Table, columns: dict[Column, Numbers], decimal_comma: bool | None) -> dict[Column, np.ndarray]:
+    """The value of each distinct cell. The decimal mark is the column's own, else the user's, else the table's."""
+    doubts = {column: np.flatnonzero(abs(one.with_point - one.with_comma) > 0) for column, one in columns.items()}
+    proven = {mark for one in columns.values() for mark in one.marks}
+    written = {mark for column, cells in doubts.items() for n in cells for mark in ".," if mark in column.texts[n]}
     asked = set() if decimal_comma is None else {",."[not decimal_comma]}
-    for evidence in (numbers.marks, asked, set() if numbers.marks else marks):
-        if len(evidence) == 1:
-            return numbers.with_point if "." in evidence else numbers.with_comma
+    values = {}
+    for column, numbers in columns.items():
+        evidence = next((marks for marks in (numbers.marks, asked) if len(marks) == 1), proven) or {"."}
+        is_open = len(evidence) > 1 or not (numbers.marks or asked or proven)
+        if len(doubts[column]) and is_open:
+            evidence = {_guess(table, column, numbers, int(doubts[column][0]), written | proven, bool(proven))}
+        values[column] = numbers.with_comma if evidence == {","} else numbers.with_point
+    return values
 
-    written = {mark for position in doubts for mark in ".," if mark in column.texts[position]}
-    first = int(doubts[0])
-    place, text = table.cell(column, first), short(column.texts[first])
-    point, comma = numbers.with_point[first], numbers.with_comma[first]
-    if len(written) == 1 and not numbers.marks and not (marks and written == {","}):
-        if written == {"."} and table.separator != ";" and not marks:
-            return numbers.with_point
-        if written == {"."} or table.separator == ",":
-            warn(f"{place}: read {text} as {point:g}. If it means {comma:g}, pass --decimal-comma.")
-            return numbers.with_point
-        if table.separator == ";":
-            warn(f"{place}: read {text} as {comma:g}. If it means {point:g}, pass --no-decimal-comma.")
-            return numbers.with_comma
-    raise InputError(f"{place}: {text} could be {comma:g} or {point:g}. Pass --decimal-comma or --no-decimal-comma.")
+
+def _guess(table: Table, column: Column, numbers: Numbers, cell: int, marks: set[str], conflict: bool) -> str:
+    """The decimal mark where no number proves one. Spreadsheets write semicolons where decimals have commas."""
+    if marks == {"."} and table.separator != ";":
+        return "."
+    place, text = table.cell(column, cell), short(column.texts[cell])
+    point, comma = numbers.with_point[cell], numbers.with_comma[cell]
+    if conflict or table.separator not in (",", ";"):
+        raise InputError(
+            f"{place}: {text} could be {comma:g} or {point:g}. Pass --decimal-comma or --no-decimal-comma."
+        )
+    if table.separator == ";" and "," in marks:
+        warn(f"{place}: read {text} as {comma:g}. If it means {point:g}, pass --no-decimal-comma.")
+        return ","
+    warn(f"{place}: read {text} as {point:g}. If it means {comma:g}, pass --decimal-comma.")
+    return "."

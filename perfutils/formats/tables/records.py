@@ -2,7 +2,6 @@
 
 import io
 import json
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,9 +10,9 @@ import pandas as pd
 
 from perfutils.errors import InputError
 from perfutils.files import check_size
-from perfutils.formats.tables.roles import is_setting, metric_of
-from perfutils.formats.tables.table import Column, Table
-from perfutils.notes import note
+from perfutils.formats.tables.roles import is_measured, is_setting
+from perfutils.formats.tables.table import Column, Table, short
+from perfutils.notes import note, warn
 from perfutils.results.columns import COLUMNS
 
 _HOLDERS = ("results", "records", "data", "rows", "runs", "benchmarks", "measurements", "metrics", "entries", "items")
@@ -30,7 +29,6 @@ _GROUPS = {
     "info",
     "labels",
 }
-_MEASURED = re.compile(r"latenc|(^|_)times?(_|$)|duration|throughput|_per_s|(^|_)([fq]ps|values?|samples)$")
 _MAX_CELLS = 100_000_000
 
 
@@ -38,17 +36,16 @@ def json_records(documents: list[Any], place: str) -> list[dict[str, Any]]:
     """The records in an array, in JSON Lines, under a key such as "results", or as pandas writes a frame."""
     records = []
     for document in documents:
-        if isinstance(document, list):
-            records += document
-        elif len(documents) > 1 and not _holder(document):
-            records.append(document)
-        else:
-            records += _unwrap(document, place)
+        is_whole = len(documents) == 1 and isinstance(document, dict)
+        for item in document if isinstance(document, list) else [document]:
+            records += _unwrap(item, place) if is_whole or (isinstance(item, dict) and _holder(item)) else [item]
     is_trace = any(isinstance(record, dict) and {"ph", "ts"} <= record.keys() for record in records[:100])
     return records if all(isinstance(record, dict) for record in records) and not is_trace else []
 
 
 def _holder(document: dict[str, Any]) -> str | None:
+    if list not in map(type, document.values()):
+        return None
     lists = (key for key in _HOLDERS if isinstance(document.get(key), list))
     return next((key for key in lists if document[key] and all(isinstance(one, dict) for one in document[key])), None)
 
@@ -78,11 +75,6 @@ def _unwrap(document: dict[str, Any], place: str) -> list[Any]:
     return [document]
 
 
-def is_measured(name: str) -> bool:
-    metric, unit = metric_of(name)
-    return bool(unit or _MEASURED.search(metric))
-
-
 def _flatten(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in record.items():
         if not isinstance(value, dict):
@@ -106,7 +98,11 @@ def record_table(records: list[dict[str, Any]], place: str) -> Table:
     cells = {name: [record.get(name) for record in records] for name in names}
     lists = {name for name, column in cells.items() if list in set(map(type, column))}
     listed = {name for name in lists if is_measured(name) and all(map(_are_samples, cells[name]))}
-    for name in lists - listed:
+    for name in sorted(lists - listed):
+        if any(isinstance(cell, list) and dict in map(type, cell) for cell in cells[name]):
+            warn(f'{place}: skipped "{short(name)}", which holds records within the records.')
+            del cells[name]
+            continue
         cells[name] = [json.dumps(cell, default=str) if isinstance(cell, list) else cell for cell in cells[name]]
     if not listed:
         return Table(place, [Column.of(name, column) for name, column in cells.items()], range(1, len(records) + 1))

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from functools import lru_cache
 
-from perfutils.formats.tables.cells import is_nothing
+from perfutils.formats.tables.cells import is_nothing, text_of
 from perfutils.formats.tables.dates import CLOCK, is_date, moment_of
 from perfutils.formats.tables.numbers import FAILURE, Numbers, numbers_in
 from perfutils.formats.tables.table import Column, Table, short
@@ -38,8 +38,9 @@ _SETTING = re.compile(
     r"|[mnk]|n(prompt|gen|depth)"
 )
 _CONTEXT = re.compile(
-    r"(^|_)(host|hostname|machine|runner|versions?|ver|driver|notes?|comments?|remarks?|description|urls?|links?)(_?(name|id))?$"
-    r"|^(user|author|source|log|log_?file|seed|load_?status|cuda|cudnn|python|compiler|commit_?message)$"
+    r"(^|_)(host|hostname|machine|runner|versions?|ver|driver|notes?|comments?|remarks?|description|urls?|links?)"
+    r"(_?(name|id))?$"
+    r"|^(user|author|source|range|extra|log|log_?file|seed|load_?status|cuda|cudnn|python|compiler|commit_?message)$"
 )
 _COUNT = re.compile(r"(n|num)?(iterations|iters|repeats|repetitions|reps|runs|samples|warmups?(runs|iterations)?)")
 _IDENTIFIER = re.compile(
@@ -51,6 +52,7 @@ _OUTCOME = re.compile(r"(run|job|test)?(status|result|outcome|state)|success(ful
 _EXIT_CODE = re.compile(r"(exit|return)(code|status)")
 _PASSED = re.compile(r"ok(ay)?|pass(ed)?|succe(ss(ful)?|eded)|done|completed?|finished|true|yes|1(\.0)?", re.IGNORECASE)
 _NO = re.compile(r"false|no|0(\.0)?", re.IGNORECASE)
+_MEASURED = re.compile(r"latenc|(^|_)times?(_|$)|duration|throughput|_per_s|(^|_)([fq]ps|values?|samples)$")
 _INNER_UNIT = re.compile(r"(.+?)(?<!per)_(ms|us|ns|sec|seconds|[kmg]i?b|bytes)_(?!per_|s$|sec$)(.+)")
 
 
@@ -77,6 +79,12 @@ def metric_of(name: str) -> tuple[str, str]:
     elif is_unit(name) and len(name) > 1 and ("/" in name or not is_rate(name)):
         unit = name.lower()
     return (plain_name(stem).removesuffix("_in" if unit else "") or "value"), unit
+
+
+def is_measured(name: str) -> bool:
+    """Whether a name by itself says that it is a measurement's."""
+    metric, unit = metric_of(name)
+    return bool(unit or (key_of(name) and _MEASURED.search(metric)))
 
 
 def is_setting(name: str) -> bool:
@@ -194,19 +202,21 @@ class Roles:
         if _EXIT_CODE.fullmatch(key):
             return "status"
         if _OUTCOME.fullmatch(key):
-            some = _some(column)
-            flags = all(_PASSED.fullmatch(text) or _NO.fullmatch(text) for text in some)
-            if self._is_numeric(column):
-                return (
-                    "status"
-                    if flags and not re.search("status|result|state", key)
-                    else None
-                    if key == "result"
-                    else "context"
-                )
-            if flags or any(_PASSED.fullmatch(text) or FAILURE.fullmatch(text) for text in column.texts):
-                return "status"
+            return self._outcome_role(column, key)
         return "unit" if key.endswith(("unit", "units")) and not self._is_numeric(column) else None
+
+    def _outcome_role(self, column: Column, key: str) -> str | None:
+        """A "status" may say passed or failed, hold a code that is the tool's own, or be a setting such as "warm"."""
+        flags = all(_PASSED.fullmatch(text) or _NO.fullmatch(text) for text in _some(column))
+        if not self._is_numeric(column):
+            return (
+                "status"
+                if flags or any(_PASSED.fullmatch(one) or FAILURE.fullmatch(one) for one in column.texts)
+                else None
+            )
+        if re.search("status|state|outcome", key):
+            return "context"
+        return "status" if flags and "result" not in key else None
 
     def _role(self, column: Column) -> str:
         if role := self._by_name(column):
@@ -219,9 +229,7 @@ class Roles:
             return "identifier" if day else "time"
         if key != "time" and key in _NAMES["time"].split():
             if not day:
-                warn(
-                    f'{self.table.place}: column "{column.name}" holds no dates ({short(some[0])}), so runs have no time.'
-                )
+                warn(f'{self.table.place}: column "{column.name}" holds no dates, so the runs have no time.')
             return "identifier"
         unnamed = not key or key.startswith("unnamed")
         if self._is_numeric(column):
@@ -243,4 +251,4 @@ class Roles:
 
 def _some(column: Column) -> list[str]:
     """The first few cells that say something."""
-    return [text for text in column.texts[:30] if not is_nothing(text)]
+    return [text for text in map(text_of, column.distinct[:30]) if not is_nothing(text)]

@@ -47,7 +47,7 @@ class Table:
     columns: list[Column]
     lines: Sequence[int]  # Where each row stands in the file.
     line_word: str = "record"
-    above: list[list[Any]] = field(default_factory=list)  # The rows above the header.
+    above: Sequence[Sequence[Any]] = ()  # The rows above the header.
     sheet: str = ""
     separator: str = ""
     labels: dict[str, str] = field(default_factory=dict)  # True of every row, unless a column says otherwise.

@@ -27,13 +27,20 @@ def without_pool(device: str) -> str:
     return re.sub(r" ?\(private\)", "", device, flags=re.IGNORECASE).strip()
 
 
-def label_tables(tables: list[Table]) -> None:
-    """Give the tables of one file the labels that stand outside them."""
-    for table in tables:
-        if group := _group_above(table):
-            table.labels = group_labels(group)
-        elif table.sheet:
-            _label_sheet(table, alone=len({one.sheet for one in tables}) == 1)
+def label(table: Table) -> None:
+    """Give a table the labels that stand outside it."""
+    if group := _group_above(table):
+        table.labels = group_labels(group)
+    elif table.sheet:
+        _label_sheet(table)
+
+
+def drop_default_name(tables: list[Table]) -> None:
+    """Where only one sheet has results, a name such as Sheet1 says less than the file's."""
+    if len({table.sheet for table in tables}) == 1 and _DEFAULT_SHEET.fullmatch(tables[0].sheet):
+        for table in tables:
+            if table.labels == {"benchmark": table.sheet}:
+                table.labels = {}
 
 
 def _group_above(table: Table) -> dict[str, Any] | None:
@@ -53,12 +60,12 @@ def _group_above(table: Table) -> dict[str, Any] | None:
     return None
 
 
-def _label_sheet(table: Table, alone: bool) -> None:
+def _label_sheet(table: Table) -> None:
     keys = {key_of(column.name) for column in table.columns}
     parts = _OLDER_SHEET.fullmatch(table.sheet)
     if parts and (parts[3] or keys & _OLDER_NAMES.keys()):
         table.labels = {"benchmark": parts[1].strip(), "device": parts[2], "os": parts[3] or ""}
-    elif not (alone and _DEFAULT_SHEET.fullmatch(table.sheet)):
+    else:
         table.labels = {"benchmark": table.sheet}
     # Elsewhere TPS may as well be transactions.
     if parts or "inferencetime" in keys or "workflowid" in keys or keys == {"date", "tps"}:

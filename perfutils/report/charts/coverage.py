@@ -35,7 +35,7 @@ def coverage_calendar(coverage: pd.DataFrame, count: int = 40) -> Figure | None:
         is_heading.append(True)
         cells.append(np.full((len(starts), 2), np.nan))
         for (benchmark, backend), series in group.groupby(["benchmark", "backend"], sort=False):
-            names.append(label(benchmark + (f" ({backend})" if backend else ""), 52))
+            names.append(label(benchmark + (f" ({backend})" if backend else ""), 70))
             is_heading.append(False)
             cells.append(series.groupby((series["day"] - days[0]).dt.days // step)[["runs", "failed"]].sum().to_numpy())
     runs, failed = np.array(cells, float).transpose(2, 0, 1)
@@ -67,7 +67,7 @@ def coverage_calendar(coverage: pd.DataFrame, count: int = 40) -> Figure | None:
     axes.spines[:].set_visible(False)
     if len(totals) > count:
         axes.set_title(f"The {count} least covered of {len(totals):,} series", color=COLORS["neutral"], fontsize=9)
-    keys = {"Runs that measured": Patch(color=shades(0.45)), "None": Patch(color="#F1F3F6")}
+    keys = {"Runs": Patch(color=shades(0.45)), "None": Patch(color="#F1F3F6")}
     handles = [*keys.values(), Line2D([], [], **cross)]
-    chart.legend(handles, [*keys, "A run failed"], loc="outside upper right", ncols=3)
+    chart.legend(handles, [*keys, "One or more failed"], loc="outside upper right", ncols=3)
     return chart

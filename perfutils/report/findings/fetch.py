@@ -1,6 +1,6 @@
 """What a fetched dataset holds, and where it is thin."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -49,7 +49,7 @@ def dataset_log(tables: pd.DataFrame, dropped: pd.DataFrame) -> str:
 
 
 def failed_jobs(runs: pd.DataFrame) -> list[Finding]:
-    """Series that never measured anything, series that sometimes failed, and jobs that never reached a device."""
+    """Series that never measured anything, series that sometimes failed, and jobs that failed as a whole."""
     if runs.empty:
         hint = "Widen the range, and check --repo and --benchmark-name."
         return [Finding("warning", "There are no results in this range of time.", "", hint)]
@@ -65,17 +65,16 @@ def failed_jobs(runs: pd.DataFrame) -> list[Finding]:
     found = []
     if len(never := tally[~tally["ok"]]):
         headline = f"{count(len(never), 'series')} failed in every run, and so {'has' if len(never) == 1 else 'have'} no table."
-        found.append(Finding("problem", headline, f"{listing(never.index)}.", look))
+        found.append(Finding("problem", headline, f"{_names(never.index)}.", look))
     if len(some := tally[tally["ok"]]):
-        shares = (f"{one.failed} of {one.runs} ({percent(one.share)}) in {one.Index}" for one in some.itertuples())
+        worst = next(some.itertuples())
+        share = f"{worst.failed} of {worst.runs} ({percent(worst.share)}) in {worst.Index}"
         headline = f"{count(int(some['failed'].sum()), 'run')} failed, in {count(len(some), 'series')}."
-        detail = (
-            f"{listing(shares)}. The dataset's files leave failed runs out, so they look healthier than the lab was."
-        )
+        detail = f"{'The most: ' * (len(some) > 1)}{share}. The dataset's files leave failed runs out."
         found.append(Finding("warning", headline, detail, f"{look} To keep failures for analysis, pass --store."))
     if len(jobs := runs[early & runs["failed"]]):
-        headline = f"{count(len(jobs), 'job')} failed before reaching a device."
-        found.append(Finding("warning", headline, f"In {listing(jobs['series'].unique())}.", look))
+        headline = f"{count(len(jobs), 'job')} failed as a whole."
+        found.append(Finding("warning", headline, f"In {_names(jobs['series'].unique())}.", look))
     return found
 
 
@@ -91,7 +90,7 @@ def coverage_gaps(coverage: pd.DataFrame, tables: pd.DataFrame) -> list[Finding]
             step = (
                 "If the lab runs daily, check its schedule. A comparison of pools is fairest over days that both cover."
             )
-            found.append(Finding("info", headline, f"No runs on {listing(spans)}.", step))
+            found.append(Finding("info", headline, f"Without runs: {listing(spans)}.", step))
 
     # Silent for over a day, and for over three times its usual wait between runs.
     usual = (tables["last"] - tables["first"]) / (tables["runs"] - 1).clip(lower=1)
@@ -100,12 +99,12 @@ def coverage_gaps(coverage: pd.DataFrame, tables: pd.DataFrame) -> list[Finding]
         lasts = (f"{one.series} on {_day(one.last)}" for one in stopped.sort_values("last").itertuples())
         headline = f"{count(len(stopped), 'series')} stopped while the rest of the pool went on."
         step = "Check whether they were retired, or their device moved to another OS version, which starts a new table."
-        found.append(Finding("warning", headline, f"Last measured: {listing(lasts)}.", step))
+        found.append(Finding("warning", headline, f"Last measured: {_names(lasts)}.", step))
     if len(short := tables[tables["runs"] < _FEW_RUNS]):
         sizes = (f"{one.runs:.0f} in {one.series}" for one in short.sort_values("runs").itertuples())
         headline = f"{count(len(short), 'series')} had fewer than {_FEW_RUNS} runs."
         step = "Fetch a longer range before judging their stability."
-        found.append(Finding("info", headline, f"{listing(sizes)}.", step))
+        found.append(Finding("info", headline, f"{_names(sizes)}.", step))
     return found
 
 
@@ -122,10 +121,17 @@ def unmatched_tables(tables: pd.DataFrame, dropped: pd.DataFrame) -> list[Findin
     alone = private[~among(private, public)]
     if alone.empty:
         return []
-    near = int(among(alone, dropped[dropped["reason"].str.endswith("another OS")]).sum())
+    near = int(among(alone, dropped[dropped["reason"] == "another OS"]).sum())
     headline = f"{len(alone):,} of {count(len(private), 'private table')} {'has' if len(alone) == 1 else 'have'} no public match."
     step = f"Pass --any-os to match {near:,} of them with the same device on another OS version." if near else ""
-    return [Finding("info", headline, f"{listing(alone['series'])}.", step or "Judge them alone, or widen the range.")]
+    devices = (f"{size:,} on {device} ({os})" for (device, os), size in alone.groupby(["device", "os"]).size().items())
+    return [Finding("info", headline, f"{listing(devices)}.", step or "Judge them alone, or widen the range.")]
+
+
+def _names(names: Iterable[str], most: int = 2) -> str:
+    """A short list of series, whose names hold commas."""
+    listed = list(names)
+    return "; ".join(listed[:most]) + (f"; and {len(listed) - most:,} more" if listed[most:] else "")
 
 
 def _day(time: pd.Timestamp) -> str:
