@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -20,7 +20,7 @@ from perfutils.results.labels import apply_labels, check_labels
 from perfutils.results.runs import lone_runs, split_runs
 from perfutils.stores import Store, is_store, open_store
 
-Source = str | os.PathLike[str] | Store | pd.DataFrame
+Source: TypeAlias = str | os.PathLike[str] | Store | pd.DataFrame
 
 
 def read_results(

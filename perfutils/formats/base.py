@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import pandas as pd
 
@@ -93,14 +93,14 @@ class Run:
         """Record one sample of `metric`, or several."""
         samples = [values] if isinstance(values, int | float | str) else values
         name = as_text(benchmark)
-        self.rows += [(name, metric, unit, float(value), "") for value in samples]
+        self.rows += [(name, metric, as_text(unit), float(value), "") for value in samples]
 
     def fail(self, error: Any, benchmark: Any = "", metric: str = "", unit: str = "") -> None:
         """Record that the whole benchmark failed or, given a `metric`, one sample of it."""
         self.rows.append((as_text(benchmark), metric, unit, math.nan, as_text(error).strip() or "failed"))
 
 
-Reading = list[Run] | pd.DataFrame
+Reading: TypeAlias = list[Run] | pd.DataFrame
 
 
 class Claim(NamedTuple):

@@ -3,6 +3,7 @@
 from datetime import datetime
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -46,11 +47,15 @@ def _from_frame(path: Path, source: str, frame: pd.DataFrame) -> pd.DataFrame:
 def _from_runs(readings: list[tuple[Path, str, list[Run]]]) -> pd.DataFrame:
     rows: list[Row] = []
     labels, times, sizes = [], [], []
+    context: dict[str, Any] = {}
+    context_text = ""
     for path, source, runs in readings:
         own = [_own_labels(run) for run in runs]
         ids = run_ids((label, _seconds(run.time), run.rows) for label, run in zip(own, runs, strict=True))
         for run, label, run_id in zip(runs, own, ids, strict=True):
-            labels.append((*label, run.id or run_id, encode_tags(run.context), source, path))
+            if run.context != context:  # It seldom changes, and is slow to encode.
+                context, context_text = run.context, encode_tags(run.context)
+            labels.append((*label, run.id or run_id, context_text, source, path))
             times.append((run.time, run.commit_time))
             sizes.append(len(run.rows))
             rows += run.rows

@@ -29,11 +29,9 @@ _MEMORY = {
 def read(file: File) -> list[Run] | None:
     text = logs.log_text(file, "tokens to generate:", "Prompt processing (time to first token)")
     sections = logs.sections(text, _SETTINGS, r"Prompt processing \(time to first token\):[ \t]*\n")
-    if not sections:
-        return None
     if error := logs.find(r"\bException: (.+)", text):
         warn(f"{file}: a run may have failed, but the log does not say with which settings: {error[:200]}")
-    return logs.finished(file, [_run(section) for section in sections])
+    return logs.finished(file, [_run(section) for section in sections], text, _SETTINGS)
 
 
 def _run(text: str) -> Run:

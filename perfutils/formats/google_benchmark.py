@@ -2,12 +2,14 @@
 
 import csv
 import re
+from contextlib import suppress
 from typing import Any
 
 from perfutils.errors import InputError
 from perfutils.formats import logs
 from perfutils.formats.base import File, Run
 from perfutils.notes import note, warn
+from perfutils.results.tags import as_text
 
 Entry = dict[str, Any]
 
@@ -19,8 +21,12 @@ _FIELDS = frozenset(
 )
 _FLUCTUATING = ("date", "mhz_per_cpu", "load_avg", "caches")
 _SUFFIXES = ("mean", "median", "stddev", "cv")
-_HEADER = re.compile(r'^"?name"?([,;\t])"?iterations"?\1"?real_time"?\1"?cpu_time\b', re.MULTILINE)
-_DATE = re.compile(r"^\d[\d/-]{7,9}[ T-]\d\d:\d\d:\d\d\S*", re.MULTILINE)
+# The tool's first columns, or all of its usual ones in any order. With a history's columns, it is a plain table.
+_COLUMNS = ("name", "iterations", "real_time", "cpu_time", "bytes_per_second", "items_per_second", "label")
+_ANY_ORDER = "".join(rf"(?=[^{{\n]{{0,2000}}?\b{column}\b)" for column in _COLUMNS)
+_HISTORY = r".{0,2000}?\b(?:commit|commit_?id|sha|date|timestamp|run_id|job_id)\b"
+_HEADER = re.compile(rf"(?im)^(?:name,iterations,real_time,cpu_time,time_unit\b|{_ANY_ORDER})(?!{_HISTORY})")
+_DATE = re.compile(r"\d[\d/-]{7,9}[ T-]\d\d:\d\d:\d\d\S*")
 
 
 def read(file: File) -> list[Run] | None:
@@ -50,7 +56,7 @@ def _is_entry(entry: Any) -> bool:
 
 def _run(file: File, context: Entry, entries: list[Entry]) -> Run:
     run = Run(
-        time=logs.moment(context.get("date")), context={k: v for k, v in context.items() if k not in _FLUCTUATING}
+        time=logs.moment(file, context.get("date")), context={k: v for k, v in context.items() if k not in _FLUCTUATING}
     )
     rows, skipped = run.rows, []
     for name, entry in _without_aggregates(entries):
@@ -59,7 +65,7 @@ def _run(file: File, context: Entry, entries: list[Entry]) -> Run:
         elif entry.get("skipped"):
             skipped.append(name)
         else:
-            unit = entry.get("time_unit") or "ns"
+            name, unit = as_text(name), as_text(entry.get("time_unit") or "ns")
             rows.append((name, "real_time", unit, float(entry["real_time"]), ""))
             if "cpu_time" in entry:
                 rows.append((name, "cpu_time", unit, float(entry["cpu_time"]), ""))
@@ -106,27 +112,35 @@ def _named_as_aggregate(name: str, suffix: str, entry: Entry, entries: dict[str,
 
 
 def _from_csv(file: File) -> list[tuple[Entry, list[Entry]]]:
-    text = logs.log_text(file, "real_time")
-    headers = list(_HEADER.finditer(text))
-    outputs = []
-    for place, header in enumerate(headers):
-        before = text[headers[place - 1].end() if place else 0 : header.start()]
-        lines = text[header.start() : headers[place + 1].start() if header is not headers[-1] else None].split("\n")
-        context = {"date": (_DATE.findall(before) or [""])[-1], "executable": logs.find(r"(?m)^Running (.*)", before)}
-        keys = _cells(lines[0], header[1])
-        entries = [entry for line in lines[1:] if (entry := _csv_entry(file, keys, line, header[1]))]
-        deviations = {entry["name"].removesuffix("_stddev") for entry in entries if entry["name"].endswith("_stddev")}
-        for entry in entries:  # No version's CSV says which rows are aggregates, but all write a _stddev with them.
+    """The context and entries under each header. The file may have been through a spreadsheet."""
+    text = logs.log_text(file, "real_time", "Real_time", "Real_Time", "REAL_TIME")
+    outputs: list[tuple[Entry, list[Entry]]] = []
+    context: Entry = {}
+    keys, delimiter = [""], ","
+    for line in text.split("\n") if _HEADER.search(text, 0, 1 << 20) else ():
+        if "real_time" in line.lower() and _HEADER.match(line):
+            delimiter = max(",;\t", key=line.count)
+            keys = [key.lower() if key.lower() in _FIELDS else key for key in _cells(line, delimiter)]
+            outputs.append((context, []))
+            context = {}
+        elif _DATE.fullmatch(line.strip()):
+            context["date"] = line.strip()
+        elif line.startswith("Running "):
+            context["executable"] = line.removeprefix("Running ").strip()
+        elif outputs and (entry := _csv_entry(file, keys, line, delimiter)):
+            outputs[-1][1].append(entry)
+    for _, entries in outputs:  # No version's CSV says which rows are aggregates, but all write a _stddev with them.
+        names = {entry["name"] for entry in entries}
+        for entry in entries:
             name, _, suffix = entry["name"].rpartition("_")
-            if suffix in _SUFFIXES and name not in deviations:
+            if suffix in _SUFFIXES and name not in names and f"{name}_stddev" not in names:
                 entry["run_type"] = "iteration"
-        outputs.append((context, entries))
     return outputs
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
     try:
-        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter), [])]
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
     except csv.Error:
         return []
 
@@ -135,14 +149,13 @@ def _csv_entry(file: File, keys: list[str], line: str, delimiter: str) -> Entry 
     cells = _cells(line, delimiter)
     entry: Entry = {key: cell for key, cell in zip(keys, cells, strict=False) if cell}
     failed = entry.pop("error_occurred", "").lower()
-    if failed and "name" in entry:
-        return entry | {"error_occurred": failed in ("true", "1"), "skipped": True}
-    try:
-        for key in entry.keys() - {"name", "time_unit", "label", "error_message"}:
+    if failed in ("true", "false") and "name" in entry and not (failed == "false" and "real_time" in entry):
+        return entry | {"error_occurred": failed == "true", "skipped": True}
+    for key in entry.keys() - {"name", "time_unit", "label"}:
+        with suppress(ValueError):
             entry[key] = float((entry[key] if delimiter == "," else entry[key].replace(",", ".")).removesuffix("(ind)"))
-    except ValueError:
-        entry.clear()
-    if "real_time" in entry and "name" in entry and len(cells) >= min(len(keys), 8):
+    timed = all(isinstance(entry.get(key), float) for key in ("real_time", "cpu_time"))
+    if timed and "name" in entry and len(cells) >= min(len(keys), 8):
         return entry
     if line.startswith('"') or len(list(filter(None, cells))) > 3:  # Anything else is the benchmark's own output.
         warn(f"{file}: left out a row that is cut short or damaged: {line[:80]}")

@@ -16,7 +16,9 @@ _METRICS = {
 
 def read(file: File) -> list[Run] | None:
     exports = file.records(_is_export)
-    return [_run(result, export.get("metadata") or {}) for export in exports for result in export["results"]] or None
+    return [
+        _run(file, result, export.get("metadata") or {}) for export in exports for result in export["results"]
+    ] or None
 
 
 def _is_export(record: dict[str, Any]) -> bool:
@@ -25,8 +27,8 @@ def _is_export(record: dict[str, Any]) -> bool:
     return isinstance(first, dict) and "command" in first and bool(first.keys() & {"times", "mean", "measurements"})
 
 
-def _run(result: dict[str, Any], metadata: dict[str, Any]) -> Run:
-    run = Run(tags=result.get("parameters") or {}, time=logs.moment(metadata.get("start_time")))
+def _run(file: File, result: dict[str, Any], metadata: dict[str, Any]) -> Run:
+    run = Run(tags=dict(result.get("parameters") or {}), time=logs.moment(file, metadata.get("start_time")))
     name = result.get("name") or result["command"]
     samples = result["measurements"] if "measurements" in result else _measurements(result)
     codes = [sample.get("exit_code", 0) for sample in samples]

@@ -15,10 +15,10 @@ _OFF = (0, "0", "none", "auto", "0x0", "0.00")
 
 def read(file: File) -> list[Run] | None:
     tests = file.records(lambda test: "n_prompt" in test and ("samples_ts" in test or "avg_ts" in test))
-    return [_run(test) for test in tests] or None
+    return [_run(file, test) for test in tests] or None
 
 
-def _run(test: dict[str, Any]) -> Run:
+def _run(file: File, test: dict[str, Any]) -> Run:
     settings = {
         key: int(value) if isinstance(value, bool) else value  # flash_attn was a bool, and became a number.
         for key, value in test.items()
@@ -29,7 +29,7 @@ def _run(test: dict[str, Any]) -> Run:
         device=str(test.get("gpu_info") or test.get("cpu_info") or "").strip(),
         tags=settings | {key: test.get(key, 0) for key in _SIZES},
         context={key: test.get(key) for key in _CONTEXT},
-        time=logs.moment(test.get("test_time")),
+        time=logs.moment(file, test.get("test_time")),
         commit="" if test.get("build_commit") == "unknown" else test.get("build_commit", ""),
     )
     model = logs.model_name(test.get("model_filename")) or test.get("model_type")

@@ -13,7 +13,7 @@ from perfutils.notes import warn
 NUMBER = r"(-?(?:\d++(?:\.\d*+)?(?:[eE][-+]?\d++)?|nan|inf))(?![,.]\d)"
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*+[ -/]*+[@-~]|\x00")
-_DATES = ("%Y/%m/%d-%H:%M:%S", "%m/%d/%Y-%H:%M:%S", "%m/%d/%y %H:%M:%S", "%a %b %d %H:%M:%S %Y")
+_DATES = ("%Y/%m/%d-%H:%M:%S", "%Y/%m/%d %H:%M:%S", "%m/%d/%Y-%H:%M:%S", "%m/%d/%y %H:%M:%S", "%a %b %d %H:%M:%S %Y")
 _GENERIC_NAMES = frozenset({"", ".", "..", "/", "model", "models", "engine", "onnx", "tflite", "tmp"})
 
 
@@ -56,8 +56,13 @@ def measure(run: Run, text: str, rules: Mapping[str, tuple[str, str]], benchmark
             run.add(metric, float(number), unit, benchmark)
 
 
-def finished(file: File, runs: list[Run]) -> list[Run]:
-    """The runs that measured something or failed, with a warning about any other."""
+def finished(file: File, runs: list[Run], text: str, signature: str) -> list[Run] | None:
+    """The runs that measured something or failed, with a warning about any other.
+
+    None if nothing was measured and `text` lacks the pattern `signature`: a table may quote a tool's error.
+    """
+    if not any(row[1] for run in runs for row in run.rows) and not re.search(signature, text, re.MULTILINE):
+        return None
     empty = [str(number) for number, run in enumerate(runs, 1) if not run.rows]
     if 0 < len(empty) < len(runs):
         warn(f"{file}: left out run {', '.join(empty[:10])} of {len(runs)}, for which the log holds no timings.")
@@ -73,12 +78,13 @@ def model_name(path: Any) -> str:
     return "/".join(filter(None, [folder, file.stem]))
 
 
-def moment(text: Any) -> datetime | None:
-    """The time that a tool printed, taken as UTC unless it names an offset; None if it cannot be read."""
+def moment(file: File, text: Any) -> datetime | None:
+    """The time that a tool printed, taken as UTC unless it names an offset. None if it printed none."""
     if not isinstance(text, str) or not text:
         return None
     for layout in (None, *_DATES):
         with suppress(ValueError, OverflowError):
             time = datetime.strptime(text, layout) if layout else datetime.fromisoformat(text)
             return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    warn(f"{file}: {text[:40]!r} is not a time as its tool writes one, so that time is unknown.")
     return None

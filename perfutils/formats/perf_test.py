@@ -20,14 +20,15 @@ _RULES = {
     "peak_memory": (r"Peak working set size: *#", "bytes"),
 }
 # Model, seconds, peak bytes, CPU %, index.
-_SAMPLE = re.compile(r"^(.*),(\d[\d.e+-]{0,30}),(\d{1,20}),(-?\d{1,6}),(\d{1,12})[ \t\r]*$", re.MULTILINE)
+_SAMPLE = re.compile(r"^(.*),(\d[\d.e+-]{0,30}),(\d{1,20}),(-?\d{1,6}),(\d{1,12})[ \t]*$", re.MULTILINE)
 
 
 def read(file: File) -> list[Run] | None:
     text = logs.log_text(file, "time cost", "Setting intra_op_num_threads to")
     landmarks = ("Setting intra_op_num_threads to", "Session creation time cost:", "Total (?:inference )?time cost:")
     runs = [_run(section) for section in logs.sections(text, *landmarks, _MEAN, "Run failed:")]
-    return logs.finished(file, runs) if any(run.rows for run in runs) else _result_file(file)
+    logged = logs.finished(file, runs, text, "Setting intra_op_num_threads to")
+    return _result_file(file) if logged is None else logged
 
 
 def _run(text: str) -> Run:
@@ -41,13 +42,13 @@ def _run(text: str) -> Run:
 
 def _result_file(file: File) -> list[Run] | None:
     """Its first row is a sample with index 0, where a plain table would have its header."""
-    row = next((line for line in file.text[:20_000].splitlines() if line.count(",") >= 4), "")
+    row = next((line for line in re.split("[\r\n]", file.text[:20_000]) if line.count(",") >= 4), "")
     first = _SAMPLE.match(row)
     if not first or first[5] != "0":
         return None
     runs: list[Run] = []
     expected = lost = 0
-    for name, seconds, peak, cpu, index in _SAMPLE.findall(file.text):
+    for name, seconds, peak, cpu, index in _SAMPLE.findall(file.text.replace("\r", "\n")):
         model = name if name.strip(". ") else ""
         if index == "0":
             runs.append(Run())

@@ -9,7 +9,7 @@ _UNKNOWN = ("unversioned", "unknown", "(unknown)", "(detached head)")
 
 
 def read(file: File) -> list[Run] | None:
-    return [_run(record) for record in file.records(_is_session)] or None
+    return [_run(file, record) for record in file.records(_is_session)] or None
 
 
 def _is_session(record: dict[str, Any]) -> bool:
@@ -21,15 +21,15 @@ def _is_session(record: dict[str, Any]) -> bool:
     )
 
 
-def _run(session: dict[str, Any]) -> Run:
+def _run(file: File, session: dict[str, Any]) -> Run:
     machine = session.get("machine_info") or {}
     commit = {key: value for key, value in (session.get("commit_info") or {}).items() if value not in _UNKNOWN}
     cpu = machine.get("cpu") or {}
     run = Run(
         os=machine.get("system", ""),
-        time=logs.moment(session.get("datetime")),
+        time=logs.moment(file, session.get("datetime")),
         commit=commit.get("id", ""),
-        commit_time=logs.moment(commit.get("time")),
+        commit_time=logs.moment(file, commit.get("time")),
         branch=commit.get("branch", ""),
         context={
             "host_name": machine.get("node"),

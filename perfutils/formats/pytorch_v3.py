@@ -4,6 +4,7 @@ import re
 from datetime import UTC, datetime
 from typing import Any
 
+from perfutils.formats import logs
 from perfutils.formats.base import File, Run
 from perfutils.notes import warn
 from perfutils.results.metrics import plain_name
@@ -15,6 +16,7 @@ _CONTEXT = re.compile(
     r"(^|_)(description|version|sha|commit|branch|id|url|arn|host|hostname|port|date|timestamp|path|dir|file|filename"
     r"|json|benchmark_config|app_type|job|conclusion|failure|attempt)(_|$)"
 )
+_NUMBER = re.compile(logs.NUMBER)
 _RUN_LABELS = ("backend", "device", "os", "tags", "id", "commit", "time")
 
 
@@ -29,7 +31,7 @@ def read(file: File) -> list[Run] | None:
         metric = record.get("metric") or {}
         name, values = as_text(metric.get("name")), metric.get("benchmark_values")
         values = values if isinstance(values, list) else [values]
-        numbers = [value for value in values if isinstance(value, int | float)]
+        numbers = [float(value) for value in values if isinstance(value, int | float) or _NUMBER.fullmatch(str(value))]
         failed = name == "FAILURE_REPORT"
         unusable += not failed and (not name or not numbers or len(numbers) < len(values))
         if not failed and (not name or not numbers or name == "load_status"):
@@ -61,7 +63,7 @@ def _is_record(record: dict[str, Any]) -> bool:
 def _labels(record: dict[str, Any]) -> tuple[str, Run]:
     benchmark, model = record.get("benchmark") or {}, record.get("model") or {}
     runner = (record.get("runners") or [{}])[0]
-    extra = {}
+    extra: dict[str, Any] = {}
     for key, value in ((benchmark.get("extra_info") or {}) | (model.get("extra_info") or {})).items():
         extra |= {f"{key}.{inner}": item for inner, item in value.items()} if isinstance(value, dict) else {key: value}
     context = {key: value for key, value in extra.items() if _CONTEXT.search(plain_name(key))}

@@ -40,10 +40,7 @@ def read(file: File) -> list[Run] | None:
     text = logs.log_text(file, *_SIGNS)
     sections = logs.sections(text, *_LANDMARKS)
     runs = [_run(section, last=place == len(sections)) for place, section in enumerate(sections, 1)]
-    measured = any(row[1] for run in runs for row in run.rows)
-    if not measured and not re.search(r"STARTING!|Graph: \[|ERROR: Benchmarking failed\.", text):
-        return None
-    return logs.finished(file, runs)
+    return logs.finished(file, runs, text, r"STARTING!|Graph: \[|^ERROR: Benchmarking failed")
 
 
 def _run(text: str, last: bool) -> Run:
@@ -61,9 +58,10 @@ def _run(text: str, last: bool) -> Run:
         context={"model_path": graph},
     )
     logs.measure(run, text, _MICROSECONDS, model)
-    counts = re.findall(r"\bcount=\d+ .*", text)
-    if len(counts) > 1 and re.search(_TIMINGS + "|Inference \\(avg\\)", text):  # The first is the warm-up.
-        logs.measure(run, counts[1], _SPREAD, model)
+    # The last count before the summary: the first is the warm-up's, and one after it is the profiler's.
+    if summary := re.search(r"nference timings in us|Inference \(avg\)", text):
+        counts = re.findall(r"\bcount=\d.*", text[: summary.start()])
+        logs.measure(run, counts[-1] if len(counts) > 1 else "", _SPREAD, model)
     logs.measure(run, text, _LITERT, model)
     if "Benchmarking failed" in text or (graph and not last and not run.rows):
         causes = [cause for cause in re.findall(r"ERROR: (.+)", text) if "Benchmarking failed" not in cause]

@@ -47,10 +47,11 @@ def read(file: File) -> list[Run] | None:
     summary = _SUMMARIES["latency"] + r": min =|\] Host [Ll]atency *\n"
     landmarks = ("=== Model Options ===", "=== Performance summary ===", r"Throughput: \S+ qps", summary)
     sections = logs.sections(text, r"&&&& RUNNING TensorRT\.trtexec", *landmarks, r"&&&& \w+ED TensorRT\.trtexec")
-    return logs.finished(file, [_run(section) for section in sections]) if sections else None
+    runs = [_run(file, section) for section in sections]
+    return logs.finished(file, runs, text, r"&&&& RUNNING TensorRT\.trtexec|^&&&& FAILED")
 
 
-def _run(text: str) -> Run:
+def _run(file: File, text: str) -> Run:
     command = logs.find(r"TensorRT\.trtexec.{0,100}? # (.*)", text) + " "
 
     def flag(names: str) -> str:
@@ -71,7 +72,7 @@ def _run(text: str) -> Run:
             "spin_wait": logs.find(r"Spin-wait: (\w+)", text).lower(),
             "model_path": path,
         },
-        time=logs.moment(logs.find(r"\[(\d\d/\d\d/\d{4}-\d\d:\d\d:\d\d)\]", text)),
+        time=logs.moment(file, logs.find(r"\[(\d\d/\d\d/\d{4}-\d\d:\d\d:\d\d)\]", text)),
     )
     logs.measure(run, text, _RULES, model)
     logs.measure(run, text, _OLD_RULES, model)

@@ -22,6 +22,8 @@ def as_text(value: Any) -> str:
 
 def encode_tags(tags: Mapping[str, Any]) -> str:
     """A mapping as the text of a `tags` or `context` cell. Values become text, and empty ones are left out."""
+    if not tags:
+        return ""
     known = {str(key): text for key, value in tags.items() if (text := as_text(value))}
     return _encode(known) if known else ""
 

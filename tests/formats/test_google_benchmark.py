@@ -43,6 +43,11 @@ def test_each_version_writes_its_date_another_way(date):
     assert read(google(entry("a", 1), date=date)).loc[0, "time"] == pd.Timestamp("2025-06-01 12:00", tz="UTC")
 
 
+def test_an_ambiguous_date_is_not_guessed(warnings_heard):
+    assert read(google(entry("a", 1), date="03/04/2025 12:00:00"))["time"].isna().all()
+    assert "03/04/2025" in warnings_heard[0]
+
+
 def test_aggregates_stand_in_only_where_there_are_no_samples():
     assert times(
         *[sample("a", 1), sample("a", 1), aggregate("a", "mean", 9), aggregate("a", "median", 9), sample("a_mean", 4)],
@@ -114,8 +119,15 @@ def test_csv(warnings_heard):
     assert [text.rpartition(": ")[2] for text in warnings_heard] == ['"cut",9,12']
 
 
+def test_rows_gathered_with_their_commits_are_a_plain_table():
+    table = read(f"{HEADER},commit\na,9,1,1,ms,,,,,,abc\na,9,2,1,ms,,,,,,def\n")
+    assert table.loc[table["metric"] == "real_time", "commit"].tolist() == ["abc", "def"]
+
+
 def test_csv_that_went_through_a_spreadsheet():
-    assert values(read(HEADER.replace(",", ";") + "\na;9;1,5;1;ms;;;;;\n"), "real_time") == [1.5]
+    header = "Remarks; " + HEADER.replace(",", "; ").upper()
+    rows = "".join(f"\nok;{name};9;1,5;1;s;;;;;" for name in ("a", "a_mean", "a_stddev"))
+    assert values(read(header + rows), "real_time") == [1500]
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,14 @@
+import copy
 import json
 
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from perfutils import InputError
+from perfutils import InputError, notes
 from perfutils.results.tags import decode_tags
-from tests.formats.tool_output import read, values
+from tests.formats.tool_output import entry, google, read, values
 
 
 def lines(*records):
@@ -114,3 +117,49 @@ def test_v3_records_without_a_metric(warnings_heard):
     assert "2 of 3 records" in warnings_heard[0]
     with pytest.raises(InputError, match="holds no measurement"):
         read([bare])
+
+
+DOCUMENTS = [
+    google(entry("a", 1, run_name="a", run_type="iteration", hits=1), entry("b_mean", 1)),
+    {"results": [{"command": "x", "times": [0.5], "exit_codes": [0], "user": 0.1, "parameters": {"n": "1"}}]},
+    {"machine_info": {"system": "x"}, "commit_info": {"id": "a"}, "benchmarks": [{"name": "a", "stats": {"mean": 1}}]},
+    [LLAMA | {"test_time": "2025-06-01T12:00:00Z"}],
+    [record("t", 1, batch=1) | {"timestamp": 1748779200, "job_id": 1}],
+]
+ODD_VALUES = [
+    None,
+    True,
+    "",
+    "x",
+    "\ud800",
+    -1,
+    10**400,
+    1e308,
+    [],
+    ["x"],
+    [[1]],
+    {},
+    {"": {}},
+    "0001-01-01T00:00+09:00",
+]
+
+
+def slots(value):
+    keys = list(value) if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
+    return [slot for key in keys for slot in [(value, key), *slots(value[key])]]
+
+
+@settings(max_examples=300)
+@given(st.sampled_from(DOCUMENTS), st.sampled_from(ODD_VALUES), st.data())
+def test_a_field_of_any_type_gives_a_valid_table_or_an_error_that_names_the_file(document, odd, data):
+    document = copy.deepcopy(document)
+    parent, key = data.draw(st.sampled_from(slots(document)))
+    parent[key] = odd
+    with notes.collect():
+        try:
+            table = read(document, "odd.json")
+        except InputError as error:
+            assert "odd.json" in str(error)
+        else:
+            assert ((table["metric"] != "") | (table["error"] != "")).all()
+            assert (table["benchmark"] != "").all()

@@ -87,7 +87,7 @@ def test_perf_test_failure():
 
 def test_perf_test_result_file(warnings_heard):
     run = "a,b,0.002,1048576,50,0\r\na,b,3e-03,1048576,50,1\r\n\r\nMin Latency: 0.002 s\r\n"
-    table = read(run + run + "..,0.5,1048576,50,0\n..,0.6,1048576,50,2\n", "out.csv")
+    table = read(run.replace("\n", "") + run + "..,0.5,1048576,50,0\n..,0.6,1048576,50,2\n", "out.csv")
     assert values(table, "latency") == [2, 3, 2, 3, 500, 600]
     assert table.groupby("benchmark")["run"].nunique().to_dict() == {"a,b": 2, "out": 1}
     assert "numbering breaks" in warnings_heard[0]
@@ -95,6 +95,13 @@ def test_perf_test_result_file(warnings_heard):
 
 def test_a_table_with_a_header_is_no_perf_test_result_file():
     assert values(read("model,latency_s,size,load,errors\na,0.002,1048576,50,0\n"), "errors") == [0]
+
+
+@pytest.mark.parametrize(
+    "error", ["&&&& FAILED TensorRT.trtexec", "ERROR: Benchmarking failed.", "Run failed: time cost"]
+)
+def test_a_table_that_quotes_an_error_is_no_log(error):
+    assert values(read(f"model,latency (ms),error\na,2,\nb,,{error}\n"), "latency")[0] == 2
 
 
 def test_tflite():

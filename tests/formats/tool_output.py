@@ -73,6 +73,7 @@ INFO: Initialized session in 8ms.
 INFO: count=9 first=9000 curr=5000 min=4900 max=9000 avg=6000 std=10
 INFO: count=50 first=4000 curr=4100 min=3900 max=4500 avg=4200.5 std=10
 INFO: Inference timings in us: Init: 8000, First inference: 9000, Warmup (avg): 6000, Inference (avg): 4200.5
+Timings (microseconds): count=59 first=900 curr=400 min=390 max=900 avg=411 std=14
 """
 
 TRTEXEC = """\
