@@ -28,7 +28,8 @@ def _slot(parameter: Parameter) -> str:
 
 def _usage(parameter: Parameter) -> str:
     if parameter.kind is bool:
-        return ", ".join([*parameter.aliases, "--no" + parameter.flag[1:] if parameter.default else parameter.flag])
+        negatable = parameter.default is not False
+        return ", ".join([*parameter.aliases, parameter.flag, *(["--no" + parameter.flag[1:]] if negatable else [])])
     flags = ", ".join(sorted([parameter.flag, *parameter.aliases], key=lambda flag: len(flag) > 2))
     if "positional" in parameter.marks:
         return f"{_slot(parameter)}, {flags}"
@@ -41,5 +42,6 @@ def _help(parameter: Parameter) -> str:
     text = " ".join(map(str, default)) if isinstance(default, list) else str(default)
     if text.startswith("sample:"):
         return f"{parameter.help} To try it: {text}"
-    silent = parameter.kind is bool or default in (None, ..., "", [], {})
-    return parameter.help if silent else f"{parameter.help} Default: {text}."
+    if default is False or default in (None, ..., "", [], {}):
+        return parameter.help
+    return f"{parameter.help} Default: {'on' if default is True else text}"

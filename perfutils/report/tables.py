@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perfutils.report.words import number, shorten, visible
+from perfutils.report.words import number, short_commit, shorten, visible
 
 _MOST_COLUMNS, _LONGEST_CELL, _WRAP_FROM = 40, 400, 44
 _TONES = {
@@ -102,6 +102,8 @@ def _heading(name: object, frame: pd.DataFrame) -> str:
 
 def _texts(column: pd.Series) -> list[str]:
     """A column's cells as text. Numbers of a like size share their decimals, so that the digits line up."""
+    if "commit" in str(column.name):
+        column = column.map(lambda value: short_commit(value) if isinstance(value, str) else value)
     decimals = None
     if column.dtype.kind == "f":
         sizes = np.abs(column.to_numpy(float, na_value=np.nan))

@@ -55,6 +55,11 @@ def listing(items: Iterable[object], most: int = 3) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
+def short_commit(commit: str) -> str:
+    """The first 8 characters of a full hash. Any other label stays whole."""
+    return commit[:8] if re.fullmatch(r"[0-9a-fA-F]{32,}", commit) else commit
+
+
 def visible(text: object) -> str:
     """The text with each character that XML, a terminal or UTF-8 cannot carry written as its escape, such as \\x1b."""
     return _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], str(text))

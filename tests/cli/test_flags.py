@@ -118,5 +118,5 @@ def test_any_command_line_is_parsed_or_refused(words):
 def test_help_lists_every_flag_with_its_default():
     text = " ".join(describe(PARAMETERS, "demo", "Does it.").split())
     assert text.startswith("usage: perfutils demo SOURCE... [flags] Does it.")
-    assert "-c, --count, --top N Rows to show, at most. Default: 40." in text
+    assert "-c, --count, --top N Rows to show, at most. Default: 40" in text
     assert "--no-silent" in text

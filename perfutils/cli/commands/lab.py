@@ -18,7 +18,7 @@ from perfutils.runner import notebook
 class Flags:
     folder: str | None = None  # Work on copies in FOLDER/notebooks, even in a clone. [positional]
     port: int | None = None  # The port to serve on, on this machine only.
-    browser: bool = True  # Only print the address, and open no browser.
+    browser: bool = True  # Open a browser, as well as printing the address.
     copy_only: bool = False  # Copy the notebooks and stop.
 
 

@@ -1,0 +1,172 @@
+"""Record the samples in perfutils/samples with ONNX Runtime. Use an otherwise idle machine; it takes ten minutes.
+
+./run python benchmarks/recording/record.py [profiles] [history] [commits] [providers]
+"""
+
+import gzip
+import itertools
+import json
+import multiprocessing
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from datetime import UTC, datetime
+from pathlib import Path
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+from models import minilm, write_vision_model
+
+ROOT = Path(__file__).resolve().parents[2]
+SAMPLES = ROOT / "perfutils" / "samples"
+DEVICE = f"{os.cpu_count()}-core {platform.machine()}"
+RUNS, CALLS, COMMITS, CHANGED_AT = 20, 20, 36, 24
+
+
+def session(model: Path, profile_prefix: Path | None = None) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    if profile_prefix:
+        options.enable_profiling, options.profile_file_prefix = True, str(profile_prefix)
+    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+
+def sentence(length: int) -> dict[str, np.ndarray]:
+    words = np.random.default_rng(0).integers(1000, 30000, (1, length))
+    return {"input_ids": words, "attention_mask": np.ones_like(words), "token_type_ids": np.zeros_like(words)}
+
+
+def profiles(scratch: Path) -> None:
+    """MiniLM and its quantised form, called in turn so that drift hits both alike."""
+    sessions = {
+        name: session(minilm(quantized), scratch / name)
+        for name, quantized in (("profile", False), ("profile_quantized", True))
+    }
+    for _, one in itertools.product(range(16), sessions.values()):
+        one.run(None, sentence(64))
+    for name, one in sessions.items():
+        (SAMPLES / f"{name}.json.gz").write_bytes(gzip.compress(Path(one.end_profiling()).read_bytes(), mtime=0))
+
+
+def one_run(model: Path, length: int) -> dict[str, object]:
+    """What a device lab's job reports, under ExecuTorch's names."""
+    started = time.perf_counter()
+    one, feed, times = session(model), sentence(length), []
+    load = time.perf_counter() - started
+    for _ in range(3 + CALLS):
+        started = time.perf_counter()
+        one.run(None, feed)
+        times.append(1000 * (time.perf_counter() - started))
+    times = sorted(times[3:])
+    return {
+        "metadata_info.timestamp": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
+        "avg_inference_latency(ms)": round(np.mean(times), 3),
+        "trimmean_inference_latency(ms)": round(np.mean(times[CALLS // 10 : -CALLS // 10]), 3),
+        "model_load_time(ms)": round(1000 * load, 2),
+        "token_per_sec": round(1000 * length / np.mean(times), 1),
+    }
+
+
+@contextmanager
+def busy_neighbours() -> Iterator[None]:
+    """Other processes that compute in bursts, as on a shared machine."""
+    burst = "import random, time\nwhile True:\n sum(range(random.randrange(10**7)))\n time.sleep(random.random() / 4)"
+    neighbours = [subprocess.Popen([sys.executable, "-c", burst]) for _ in range(2 * (os.cpu_count() or 1))]
+    try:
+        yield
+    finally:
+        for neighbour in neighbours:
+            neighbour.kill()
+            neighbour.wait()
+
+
+def history(scratch: Path) -> None:
+    """Repeated runs, each in a new process: pool "private" on the quiet machine, and "public" under load."""
+    rows = []
+    multiprocessing.set_forkserver_preload(["onnxruntime", "pandas", "onnx"])
+    with multiprocessing.get_context("forkserver").Pool(1, maxtasksperchild=1) as fresh:
+        for workflow, pool in itertools.product(range(1, RUNS + 1), ("private", "public")):
+            with busy_neighbours() if pool == "public" else nullcontext():
+                for length, backend in itertools.product((16, 32, 64), ("cpu_fp32", "cpu_int8")):
+                    series = {"model": f"minilm_seq{length}", "backend": backend, "device": DEVICE, "arch": "Linux"}
+                    measured = fresh.apply(one_run, (minilm(backend == "cpu_int8"), length))
+                    rows.append({**series, "pool": pool, "workflow_id": workflow, "job_id": len(rows) + 1, **measured})
+    table = pd.DataFrame(rows)
+    table.rename(columns={"metadata_info.timestamp": "time", "arch": "os"}).to_csv(SAMPLES / "history.csv", index=False)
+    names, reply = ["model", "backend", "device", "arch"], []
+    for (*values, pool), group in table.groupby([*names, "pool"]):
+        info = dict(zip(names, values, strict=True), total_rows=len(group))
+        info["device"] += " (private)" if pool == "private" else ""
+        reply.append({"groupInfo": info, "rows": group.drop(columns=[*names, "pool"]).to_dict("records")})
+    (SAMPLES / "hud_reply.json.gz").write_bytes(gzip.compress(json.dumps(reply).encode(), mtime=0))
+
+
+def bench(folder: Path, *flags: object) -> pd.DataFrame:
+    """Run `perfutils bench`, and return its results without this machine's name and paths."""
+    command = [sys.executable, "-m", "perfutils", "bench", "-o", folder, "--device", DEVICE, *flags]
+    subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL)
+    results = pd.read_parquet(folder / "results.parquet")
+    contexts = [{k: v for k, v in json.loads(text or "{}").items() if k != "host"} for text in results["context"]]
+    return results.assign(context=[json.dumps(context, sort_keys=True) for context in contexts], source="")
+
+
+def save(results: pd.DataFrame, name: str) -> None:
+    (SAMPLES / name).parent.mkdir(exist_ok=True)
+    results.to_parquet(SAMPLES / name, index=False, compression="zstd")
+
+
+def commits(scratch: Path) -> None:
+    """Three models at each commit of a scratch repository. One commit switches the segmenter to cubic upsampling."""
+
+    def git(*words: str) -> str:
+        author = ["-c", "user.name=perfutils", "-c", "user.email=", "-c", "commit.gpgsign=false"]
+        return subprocess.check_output(["git", *author, *words], cwd=scratch, text=True).strip()
+
+    def measure(name: str, upsampling: str, rounds: int, branch: str = "main") -> pd.DataFrame:
+        write_vision_model(scratch / "segmenter.onnx", upsampling)
+        git("add", "segmenter.onnx")
+        git("commit", "--allow-empty", "-m", name)
+        commit, when = git("log", "-1", "--format=%H %cI").split()
+        labels = ["--commit", commit, "--commit-time", when, "--branch", branch]
+        models = [scratch / "segmenter.onnx", scratch / "classifier.onnx", minilm(quantized=True)]
+        settings = ["-e", "CPU", "--threads", 1, "--dim", "sequence_length=32", "-t", CALLS, "--rounds", rounds]
+        return bench(scratch / name, "-m", *models, *settings, *labels)
+
+    git("init", "-q", "-b", "main")
+    write_vision_model(scratch / "classifier.onnx", None)
+    save(measure("before", "nearest", 6), "before.parquet")
+    save(measure("after", "cubic", 6, "cubic-upsampling"), "after.parquet")
+    steps = [measure(f"step{n}", "nearest" if n < CHANGED_AT else "cubic", 1) for n in range(COMMITS)]
+    save(pd.concat(steps), "commits.parquet")
+    print("The model changed at", steps[CHANGED_AT]["commit"].iloc[0])
+
+
+def providers(scratch: Path) -> None:
+    """MiniLM in both precisions, on the CPU provider and on OpenVINO (.ci/tools.d/openvino.sh installs it)."""
+    models = ", ".join(f'"{path.stem}" = {json.dumps(str(path))}' for path in (minilm(), minilm(quantized=True)))
+    python = json.dumps(str(ROOT / ".tools" / "openvino" / "bin" / "python"))
+    (scratch / "bench.toml").write_text(
+        f"[groups.text]\nmodels = {{ {models} }}\n[providers.CPU]\n"
+        '[providers.CPU-1-thread]\nprovider = "CPU"\nthreads = 1\n'
+        f'[providers.OpenVINO]\npython = {python}\noptions = {{ device_type = "CPU" }}\n',
+        encoding="utf-8",
+    )
+    results = bench(scratch / "result", "--config", scratch / "bench.toml", "--dim", "sequence_length=64", "-t", 50)
+    shutil.rmtree(SAMPLES / "providers", ignore_errors=True)
+    save(results, "providers/results.parquet")
+
+
+if __name__ == "__main__":
+    recordings = {function.__name__: function for function in (profiles, history, commits, providers)}
+    for chosen in sys.argv[1:] or recordings:
+        with tempfile.TemporaryDirectory() as folder:
+            recordings[chosen](Path(folder))

@@ -1,0 +1,46 @@
+"""Each report on the samples, against a notebook that only imports the libraries and draws three charts."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+import nbformat
+
+from perfutils.runner.notebook import bundled
+
+ROUNDS = 3
+BARE = """
+import matplotlib.pyplot as plt, numpy as np, openpyxl, pandas as pd, seaborn as sns
+frame = pd.DataFrame(np.random.default_rng(0).random((50, 3)), columns=list("abc"))
+for column in frame:
+    frame[column].plot()
+    plt.show()
+"""
+
+
+def seconds(*words: object) -> float:
+    started = time.perf_counter()
+    subprocess.run([sys.executable, "-m", "perfutils", "run", *map(str, words)], check=True, capture_output=True)
+    return time.perf_counter() - started
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        nbformat.write(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(BARE)]), folder / "bare.ipynb")
+        notebooks = {"bare": folder / "bare.ipynb", **bundled()}
+        rounds = [
+            {name: seconds(path, "--output-dir", folder / "out" / name) for name, path in notebooks.items()}
+            for _ in range(ROUNDS)
+        ]
+    medians = {name: median(one[name] for one in rounds) for name in notebooks}
+    print(f"Median of {ROUNDS} interleaved rounds, all through the same runner. Target: at most 2 times the bare one.")
+    for name, taken in medians.items():
+        print(f"{name:14}{taken:6.2f} s {taken / medians['bare']:6.2f} times")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+"""An analyst's day in a real JupyterLab: Run All, change a parameter, add a cell, and run the copy as a report."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+
+import pandas as pd
+import psutil
+import pytest
+
+
+@pytest.fixture
+def lab(tmp_path):
+    """The address of a JupyterLab that `perfutils lab` serves on loopback, from `tmp_path`."""
+    settings = tmp_path / ".jupyter"
+    settings.mkdir()
+    offline = {
+        "news_url": None,
+        "check_for_updates_class": "jupyterlab.NeverCheckForUpdate",
+        "expose_app_in_browser": True,
+    }
+    config = {"ServerApp": {"ip": "127.0.0.1"}, "LabApp": {**offline, "extension_manager": "readonly"}}
+    (settings / "jupyter_lab_config.json").write_text(json.dumps(config), encoding="utf-8")
+    private = dict.fromkeys(
+        ["JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"], str(settings)
+    )
+    with (settings / "log").open("wb") as log:
+        command = [sys.executable, "-m", "perfutils", "lab", str(tmp_path), "--no-browser", "--port", "0"]
+        server = psutil.Popen(command, env={**os.environ, **private}, stdout=log, stderr=subprocess.STDOUT)
+    try:
+        pattern = rb"(http://127\.0\.0\.1:[1-9]\d+)/\S*\?token=(\w+)"
+        while not (found := re.search(pattern, (settings / "log").read_bytes())):
+            assert server.poll() is None, (settings / "log").read_bytes()
+            time.sleep(0.2)
+        yield lambda name: f"{found[1].decode()}/lab/tree/notebooks/{name}.ipynb?reset&token={found[2].decode()}"
+    finally:
+        for process in [server, *server.children(recursive=True)]:
+            process.kill()
+        server.wait()
+
+
+def test_edit_a_notebook_in_jupyterlab_and_run_the_copy(lab, browser, cli, tmp_path):
+    page = browser.new_page(viewport={"width": 1400, "height": 1000})
+    page.set_default_timeout(120_000)
+    page.goto(lab("stability"))
+    page.wait_for_function("window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status == 'idle'")
+    own_cell = 'report.table(runs.groupby("backend")["value"].count().rename("runs"), "Mine")'
+    page.evaluate(
+        """(source) => {
+            const book = jupyterapp.shell.currentWidget.content.model.sharedModel;
+            const parameters = book.cells.find((cell) => cell.getMetadata("tags")?.includes("parameters"));
+            parameters.setSource(parameters.getSource().replace(/(backends: .*?) = None/, '$1 = ["cpu_int8"]'));
+            book.insertCell(book.cells.length - 1, { cell_type: "code", source });
+        }""",
+        own_cell,
+    )
+    page.get_by_role("menuitem", name="Run", exact=True).click()
+    page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
+    page.get_by_text("The workbook and summaries are in").wait_for(state="attached")
+    page.evaluate("jupyterapp.commands.execute('docmanager:save').then(() => null)")
+    page.close()
+
+    (workbook,) = tmp_path.glob("reports/*-stability/stability.xlsx")
+    copy = (tmp_path / "notebooks/stability.ipynb").rename(tmp_path / "mine.ipynb")
+    done = cli("run", copy, "--output-dir", tmp_path / "out")
+    assert done.returncode == 0, done.stderr
+    in_lab, headless = (pd.read_excel(path, "Mine") for path in (workbook, tmp_path / "out/mine.xlsx"))
+    assert in_lab["backend"].tolist() == ["cpu_int8"]
+    pd.testing.assert_frame_equal(in_lab, headless)
