@@ -118,7 +118,8 @@ def count_nodes(session: Any, name: str) -> dict[str, int]:
     for part in session.get_provider_graph_assignment_info():
         nodes[part.ep_name] = nodes.get(part.ep_name, 0) + len(part.get_nodes())
     if name != CPU and not nodes.get(name):
-        raise Failure("provider took no node", f"{name} left the whole model to {', '.join(nodes) or CPU}.")
+        advice = "Check its options, and that it supports the model's operators."
+        raise Failure("provider took no node", f"{name} left the whole model to {', '.join(nodes) or CPU}. {advice}")
     return nodes
 
 

@@ -54,7 +54,7 @@ Row = tuple[str, dict[str, str]]  # Its place, and its cells by header.
 def read(file: File) -> Reading | None:
     if _kind(file.text) is None:
         return None
-    if _NAME.fullmatch(file.path.name) and (claim := _read_group(file.path.parent, sorted(file.path.parent.iterdir()))):
+    if claim := _read_group(file.path.parent, [file.path]):
         return claim.results
     return _Group(file.path.parent, {file.path: file.text}).runs()
 
@@ -65,7 +65,7 @@ def read_folder(folder: Path, files: list[Path], options: Options) -> Claim | No
         written = {folder / one["group"] / name for one in contexts if "group" in one for name in HEADERS}
         profiles = {folder / (one["profile"] + end) for one in contexts if "profile" in one for end in ("", ".gz")}
         return Claim(own, {folder / RESULTS, *written, *profiles})
-    return _read_group(folder, [path for path in files if _NAME.fullmatch(path.name) and path.parent == folder])
+    return _read_group(folder, [path for path in files if path.parts[:-1] == folder.parts])
 
 
 def _samples(folder: Path) -> pd.DataFrame | None:
@@ -82,9 +82,12 @@ def _kind(text: str) -> str | None:
     return next((name for name, header in HEADERS.items() if re.match(header, text[:2000])), None)
 
 
-def _read_group(folder: Path, files: list[Path]) -> Claim | None:
-    named = [path for path in files if _NAME.fullmatch(path.name) and path.is_file() and path.stat().st_size]
-    tables = {path: text for path in named if _kind(text := decode(read_bytes(path)))}
+def _read_group(folder: Path, wanted: list[Path]) -> Claim | None:
+    """The tables in `wanted`, and the others of their set. Where names have a time stamp, each stamp is a set."""
+    stamps = {match[3] for path in wanted if (match := _NAME.fullmatch(path.name))}
+    paths = sorted(folder.iterdir()) if stamps else []
+    paths = [path for path in paths if (match := _NAME.fullmatch(path.name)) and match[3] in stamps and path.is_file()]
+    tables = {path: text for path in paths if path.stat().st_size and _kind(text := decode(read_bytes(path)))}
     if not tables:
         return None
     place = folder.resolve()

@@ -23,7 +23,7 @@ CLOSE_PCT = 5.0  # Leaders further apart than this tie only for want of evidence
 _REMEDIES = {
     "provider missing": "Install a build of ONNX Runtime that has it, or give the provider its own python in --config.",
     "provider did not start": "Check its options, its driver and the libraries that it loads.",
-    "provider took no node": "Check that it supports the model's operators and types. Some take only fixed shapes.",
+    "provider took no node": "Try the model with fixed shapes or in fp16, which some providers need.",
     "result accuracy issue": "Look at the named output before you loosen --rtol or --atol.",
     "timeout": "Raise --timeout if it is only slow to build or to run.",
     "crash": "Run that pair alone, and report the crash to the provider's makers if it repeats.",
