@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from perfutils.errors import InputError, suggest
 from perfutils.notes import warn
+from perfutils.report.words import count
 
 if TYPE_CHECKING:
     from perfutils.formats.dashboards.rows import Rows
@@ -94,7 +95,7 @@ def _log_table(flags: Flags, now: datetime) -> "dict[str, Rows]":
         raise InputError(f"{output}: --output-csv would overwrite the log. Name another file.")
     with replacing(output) as path, path.open("w", encoding="utf-8", newline="") as file:
         rows.write(file)
-    print(f"Wrote {_count(rows)} to {output}.")
+    print(f"Wrote {count(len(rows), 'row')} to {output}.")
     return {flags.kusto_table or rows.place: rows.with_cells({"UploadTime": now.isoformat()})}
 
 
@@ -116,7 +117,10 @@ def _folder_tables(flags: Flags, now: datetime) -> "dict[str, Rows]":
 
 def _show(tables: "dict[str, Rows]") -> None:
     for name, rows in tables.items():
-        print(f"{name}: {_count(rows)}" + (f", of which the first {PREVIEW_ROWS}" if len(rows) > PREVIEW_ROWS else ""))
+        print(
+            f"{name}: {count(len(rows), 'row')}"
+            + (f", of which the first {PREVIEW_ROWS}" if len(rows) > PREVIEW_ROWS else "")
+        )
         rows.write(sys.stdout, PREVIEW_ROWS)
         print()
     print("This was a dry run: nothing was uploaded.")
@@ -144,8 +148,4 @@ def _upload(tables: "dict[str, Rows]", flags: Flags) -> None:
         warn("The rows are queued, not confirmed. Posting again may add them twice.")
         raise
     for name, rows in tables.items():
-        print(f"{name}: {_count(rows)} {'stored' if flags.wait else 'queued, not confirmed'}.")
-
-
-def _count(rows: "Rows") -> str:
-    return f"{len(rows):,} row{'s' * (len(rows) != 1)}"
+        print(f"{name}: {count(len(rows), 'row')} {'stored' if flags.wait else 'queued, not confirmed'}.")

@@ -1,4 +1,4 @@
-"""Rows of text from a CSV file or from an onnxruntime-genai log."""
+"""A table of text, and reading one from a CSV file."""
 
 import csv
 from collections import Counter
@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Self, TextIO
 
 from perfutils.errors import InputError
-from perfutils.files import Source, decode, read_bytes
+from perfutils.files import Source, locate, read_bytes
+from perfutils.formats.base import File
 from perfutils.formats.tables.grid import csv_grid
 
 
@@ -42,9 +43,8 @@ class Rows:
 
 def read_csv(path: Source) -> Rows:
     """Every row under the first, which is the header. Nothing is taken for a title, a comment or a total."""
-    data = read_bytes(path)
-    text = decode(data)
-    if data.startswith((b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0")) or "\0" in text[:4096]:
+    text = File(locate(path), read_bytes(path)).text
+    if not text or "\0" in text[:4096]:
         raise InputError(f"{path}: is not a CSV file. Save it as CSV.")
     grid = csv_grid(text, str(path))
     filled = [(line, row) for line, row in zip(grid.lines, grid.rows, strict=True) if any(map(str.strip, row))]
