@@ -40,6 +40,10 @@ def pair_runs(
     if metric:
         runs = select_metric(pd.concat([runs, operators]), metric)
         operators = operators[:0] if (runs["metric"] == OPERATOR_METRIC).any() else operators
+    blank = ~np.isfinite(runs["value"]) & (runs["error"] == "")
+    if missing := (blank & (runs["role"] != "history")).sum():
+        warn(f"{missing:,} measurements have neither a finite value nor an error, and were left out.")
+    runs = runs[~blank]
     ids = group_ids(runs, [*SERIES, "unit"])
     current = (runs["role"] != "history").to_numpy()
     past = runs[~current & np.isin(ids, ids[current]) & runs["value"].notna()]
@@ -56,26 +60,20 @@ def compare_failures(runs: pd.DataFrame) -> pd.DataFrame:
     A failure is new if the baseline had none, or still had some results where the candidate has none.
     """
     runs = _current(runs)
+    names = runs[IDENTITY].drop_duplicates().assign(series=series_labels)
     runs = runs.assign(failed=runs["error"] != "", error=runs["error"].mask(runs["error"] == ""))
-    by_run = runs.groupby([*IDENTITY, "role", "run", "commit"]).agg(
-        failed=("failed", "any"), values=("value", "count"), error=("error", "first")
-    )
-    counts = by_run.groupby([*IDENTITY, "role"]).agg(
-        runs=("failed", "size"), failures=("failed", "sum"), values=("values", "sum"), error=("error", "first")
-    )
-    old, new = (counts[counts.index.get_level_values("role") == side].droplevel("role") for side in SIDES)
-    table = old.add_prefix("baseline_").join(new.add_prefix("candidate_"), how="outer")
+    runs = runs[runs["failed"].groupby(group_ids(runs, IDENTITY)).transform("any")]
+    old, new = (runs[runs["role"] == side] for side in SIDES)
+    before, after = (side.groupby("series").agg({"failed": "any", "value": "count"}) for side in (old, new))
+    before = before.reindex(after.index, fill_value=0)
+    broken = after.index[after["failed"] & ((before["failed"] == 0) | ((before["value"] > 0) & (after["value"] == 0)))]
+
+    table = _tally(old).add_prefix("baseline_").join(_tally(new).add_prefix("candidate_"), how="outer")
     numbers = table.columns.drop(["baseline_error", "candidate_error"])
-    table = table.fillna(dict.fromkeys(numbers, 0)).fillna("").astype(dict.fromkeys(numbers, int)).reset_index()
-    before, after = table["baseline_failures"] > 0, table["candidate_failures"] > 0
-    lost = (table["baseline_values"] > 0) & (table["candidate_values"] == 0)
-    table = table.assign(
-        series=series_labels(table),
-        status=np.select([after & (~before | lost), after], ["new", "still failing"], "fixed"),
-    )
-    table = table[after | (before & (table["candidate_runs"] > 0))].drop(
-        columns=["baseline_values", "candidate_values"]
-    )
+    table = table.fillna(dict.fromkeys(numbers, 0)).fillna("").astype(dict.fromkeys(numbers, int))
+    is_new = table.index.isin(pd.MultiIndex.from_frame(new.loc[new["series"].isin(broken), IDENTITY]))
+    table["status"] = np.select([is_new, table["candidate_failures"] > 0], ["new", "still failing"], "fixed")
+    table = table[table["candidate_runs"] > 0].reset_index().merge(names)
     order = table["status"].map({"new": 0, "still failing": 1, "fixed": 2})
     return table.iloc[np.argsort(order, kind="stable")].reset_index(drop=True)
 
@@ -99,6 +97,12 @@ def compare_context(runs: pd.DataFrame) -> pd.DataFrame:
 
 def _current(runs: pd.DataFrame) -> pd.DataFrame:
     return runs[(runs["role"] != "history") & (runs["series"] != "")]
+
+
+def _tally(runs: pd.DataFrame) -> pd.DataFrame:
+    """For each benchmark, its runs, those that failed in any metric, and the first error."""
+    by_run = runs.groupby([*IDENTITY, "run", "commit"]).agg(failed=("failed", "any"), error=("error", "first"))
+    return by_run.groupby(IDENTITY).agg(runs=("failed", "size"), failures=("failed", "sum"), error=("error", "first"))
 
 
 def _without(history: pd.DataFrame, candidate: pd.DataFrame) -> pd.DataFrame:

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from perfutils.stats.changepoints import find_change_points
+from perfutils.stats.drift import read_levels
 from perfutils.stats.intervals import MIN_RUNS, Floats
 
 MAD_TO_SD = 1.4826  # For Gaussian noise, the standard deviation is this many median absolute deviations.
 PATTERN_RUNS = 10  # Fewer runs show no pattern.
-MIN_DRIFT, MIN_GAP, MIN_SPIKE = 0.02, 0.02, 0.05  # Smaller features, as fractions of the value, are not worth a name.
+MIN_GAP, MIN_SPIKE = 0.02, 0.05  # Smaller features, as fractions of the value, are not worth a name.
 
 
 class Noise(NamedTuple):
@@ -28,11 +29,10 @@ def measure_noise(values: Floats, step: float = 0.0) -> Noise:
     if len(values) < MIN_RUNS:
         return Noise()
     cuts = find_change_points(values)
-    scaled = relative(values)
-    left = residuals(scaled, cuts)
+    left = residuals(relative(values), cuts)
     sd = float(left.std(ddof=1))
     tick = step / size if (size := _size(values)) else 0.0
-    return Noise(len(cuts), _robust_sd(left) or sd, sd, _autocorrelation(left), _pattern(scaled, left, cuts, tick))
+    return Noise(len(cuts), _robust_sd(left) or sd, sd, _autocorrelation(left), _pattern(values, left, len(cuts), tick))
 
 
 def relative(values: Floats) -> Floats:
@@ -63,34 +63,20 @@ def _autocorrelation(left: Floats) -> float:
     return rho if rho > 1.645 / np.sqrt(len(left)) else 0.0
 
 
-def _pattern(scaled: Floats, left: Floats, cuts: list[int], tick: float) -> str:
-    if len(scaled) < PATTERN_RUNS:
+def _pattern(values: Floats, left: Floats, shifts: int, tick: float) -> str:
+    if len(values) < PATTERN_RUNS:
         return ""
-    if _drifts(scaled, left, len(cuts)):
+    levels = read_levels(values)
+    drifted = sum(abs(levels.fitted[last] - levels.fitted[first]) for first, last in levels.drifts)
+    if drifted > sum(abs(levels.fitted[step] - levels.fitted[step - 1]) for step in levels.steps):
         return "drifting"
-    if cuts:
+    if shifts:
         return "shifted"
     if _has_two_modes(left, tick):
         return "two modes"
     # A short series measures its own noise badly, so its spikes must stand further out.
     far = max((4 + 20 / len(left)) * _robust_sd(left), MIN_SPIKE, 1.5 * tick)
     return "spiky" if np.mean(np.abs(left) > far) >= 0.01 else "steady"
-
-
-def _drifts(scaled: Floats, left: Floats, shifts: int) -> bool:
-    """Whether a sloping line is beyond chance, and explains the series as well as its levels do."""
-    n, reach = len(scaled), 4 * (_robust_sd(left) or np.inf)
-    calm = scaled - left + np.clip(left, -reach, reach)  # A spike must not tilt the line.
-    position = np.arange(n) - (n - 1) / 2
-    slope = position @ calm / (position @ position)
-    if abs(slope) * n < MIN_DRIFT:
-        return False
-    rho = min(_autocorrelation(calm - slope * position), 0.95)
-    error = (calm - slope * position).std(ddof=2) * np.sqrt((1 + rho) / (1 - rho) / (position @ position))
-    off_line = residuals(scaled - slope * position, [])
-    # Each shift has a place and a height to fit where the line has only a slope, so it must earn its keep.
-    allowance = n ** (max(2 * shifts - 1, 0) / (2 * n))
-    return bool(abs(slope) > (4 + 20 / n) * error and np.abs(off_line).sum() < allowance * np.abs(left).sum())
 
 
 def _has_two_modes(left: Floats, tick: float) -> bool:

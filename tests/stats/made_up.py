@@ -11,11 +11,14 @@ START = pd.Timestamp("2025-01-01", tz="UTC")
 _ids = itertools.count()
 
 
-def series(values, **columns):
-    """A run per value, an hour apart. A list is a run with several samples, and a text is a run that failed."""
-    rows = []
+def series(values, job=None, **columns):
+    """A run per value, an hour apart. A list is a run with several samples, and a text is a run that failed.
+
+    Series with the same `job` share their runs.
+    """
+    rows, job = [], job or next(_ids)
     for hour, run in enumerate(values):
-        base = {"benchmark": "net", "metric": "latency", "unit": "ms", "run": f"r{next(_ids)}"}
+        base = {"benchmark": "net", "metric": "latency", "unit": "ms", "run": f"{job}-{hour}"}
         base |= {"time": START + pd.Timedelta(hours=hour)} | columns
         if isinstance(run, str):
             rows.append(base | {"metric": "", "unit": "", "error": run})

@@ -151,6 +151,22 @@ def test_failures_are_new_fixed_or_old_whatever_their_wording():
     assert unpaired_series(runs).empty
 
 
+def test_a_metric_that_failed_before_does_not_excuse_another():
+    def side(job, broken):
+        tables = [scaled(1, job=job, metric=metric) for metric in ("latency", "load", "power")]
+        return together(
+            *(t.assign(value=np.nan, error="no reading") if t["metric"][0] in broken else t for t in tables)
+        )
+
+    assert list(compare_failures(pair_runs(side("a", ["power"]), side("b", ["power", "load"])))["status"]) == ["new"]
+
+
+def test_a_side_with_only_missing_values_counts_as_absent(warnings_heard):
+    runs = pair_runs(*(together(scaled(1), series([value], benchmark="blank")) for value in (1.5, np.nan)))
+    assert unpaired_series(runs)[["benchmark", "only_in"]].to_numpy().tolist() == [["blank", "baseline"]]
+    assert "neither a finite value nor an error" in warnings_heard[0]
+
+
 def test_a_failure_is_not_charged_to_the_other_sides_run_of_the_same_name():
     runs = pair_runs(series([1.5], run="1"), series(["crash"], run="1"))
     assert compare_failures(runs)[["baseline_failures", "status"]].to_numpy().tolist() == [[0, "new"]]
@@ -175,10 +191,10 @@ def test_a_doubling_and_a_halving_cancel_in_the_geometric_mean():
 def test_operator_times_explain_a_change_and_get_no_verdict_of_their_own():
     def side(name, conv, relu):
         ops = (
-            scaled(share, benchmark=name, metric="op_time", tags={"op": op})
+            scaled(share, job=name, benchmark=name, metric="op_time", tags={"op": op})
             for op, share in [("Relu", relu), ("Conv", conv)]
         )
-        return together(scaled(conv + relu, benchmark=name), *ops)
+        return together(scaled(conv + relu, job=name, benchmark=name), *ops)
 
     runs = pair_runs(side("before", 0.8, 0.2), side("after", 1.1, 0.3))
     comparison = compare_runs(runs)

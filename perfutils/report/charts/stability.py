@@ -13,13 +13,13 @@ from matplotlib.ticker import MaxNLocator
 
 from perfutils.report.charts.canvas import COLORS, figure, label
 from perfutils.report.charts.general import heatmap
-from perfutils.report.words import number, shorten
+from perfutils.report.words import number
 from perfutils.stats.stability import RATINGS, WINDOW
 
 __all__ = ["run_distributions", "runs_over_time", "score_bars", "score_grid"]
 
 _RATING_COLORS = dict(zip(RATINGS, [COLORS["good"], "#56B4E9", COLORS["warning"], COLORS["bad"]], strict=True))
-_MOST_DOTS = 40  # Of one series. With more runs, a box alone shows their spread.
+_MOST_DOTS = 40  # Of one series. With more runs, only the furthest get a dot.
 _LONGEST_LINE = 400
 
 
@@ -29,7 +29,7 @@ def score_bars(series: pd.DataFrame, pairs: pd.DataFrame | None = None, count: i
     shown = series.head(count)
     if shown.empty:
         return None
-    chart, axes = figure(1.1 + 0.28 * len(shown))
+    chart, axes = figure(1.1 + 0.31 * len(shown))
     rows = np.arange(len(shown))
     bars = axes.barh(rows, shown["score"], height=0.66, color=shown["rating"].map(_RATING_COLORS), edgecolor="white")
     legend = [Patch(color=color, label=rating) for rating, color in _RATING_COLORS.items()]
@@ -55,6 +55,7 @@ def score_grid(series: pd.DataFrame, count: int = 20) -> Figure | None:
     if series["device"].nunique() < 2:
         return None
     models = series["benchmark"] + (" (" + series["backend"] + ")").where(series["backend"] != "", "")
+    models += series["resolution_limited"].groupby(models).transform("all").map({True: ", coarse timer", False: ""})
     grid = series["score"].groupby([models, series["device"].replace("", "unknown")]).mean().unstack()
     grid = grid.loc[grid.mean(axis=1).sort_values().index, grid.mean().sort_values().index]
     return heatmap(grid.round(), unit="Stability score", count=count, cmap="RdBu", vmin=0, vmax=100)
@@ -71,29 +72,27 @@ def run_distributions(
     if shown.empty:
         return None
     data = _runs_of(shown, runs, pairs)
-    groups = data.groupby(["row", "role"])["value"]
-    median = groups.transform("median")
-    data = data.assign(offset=100 * (data["value"] - median) / median.abs(), size=groups.transform("size"))
-    data = data[np.isfinite(data["offset"])]
+    median = data.groupby(["row", "role"])["value"].transform("median")
+    data = data.assign(offset=100 * (data["value"] - median) / median.abs())
+    data = data[np.isfinite(data["offset"])].sort_values("offset")
+    groups = data.groupby(["row", "role"])["offset"]
+    size, rank = groups.transform("size"), groups.cumcount()
     roles = [role for role in ("primary", "reference") if (data["role"] == role).any()]
     palette = {"primary": COLORS["main"], "reference": COLORS["second"]}
 
-    chart, axes = figure(1.1 + (0.2 + 0.14 * len(roles)) * len(shown))
-    where = {"x": "offset", "y": "row", "hue": "role", "hue_order": roles, "palette": palette, "orient": "y"}
-    where |= {"ax": axes, "native_scale": True, "legend": False}
-    sns.boxplot(
-        data, **where, whis=(0, 100), showcaps=False, showfliers=False, fill=False, linewidth=1.1, width=0.7, gap=0.2
-    )
-    if len(dots := data[data["size"] <= _MOST_DOTS]):
-        nudge = (dots["role"] == "reference") * 0.35 - 0.175 if len(roles) > 1 else 0
-        style = {"hue": "role", "palette": palette, "s": 14, "alpha": 0.55, "linewidth": 0, "legend": False}
-        sns.scatterplot(dots.assign(row=dots["row"] + nudge), x="offset", y="row", ax=axes, **style)
-    if data["offset"].max() > 300:  # One wild run must not flatten the rest.
+    chart, axes = figure(1.1 + 0.46 * len(shown))
+    if data["offset"].abs().max() > 300:  # One wild run must not flatten the rest.
         axes.set_xscale("symlog", linthresh=10)
         axes.xaxis.set_major_formatter("{x:,.0f}")
-    axes.set(
-        xlabel="Distance from the median (%). The box holds half of the runs, and the line all of them.", ylabel=""
-    )
+    both = {"x": "offset", "y": "row", "hue": "role", "palette": palette, "linewidth": 0, "legend": False, "ax": axes}
+    # Evenly spaced runs in sorted order have the same shape as all of them.
+    thinned = data[(rank % (1 + size // _LONGEST_LINE) == 0) | (rank == size - 1)]
+    shape = {"inner": None, "cut": 0, "bw_adjust": 0.5, "density_norm": "width", "alpha": 0.4, "saturation": 1}
+    sns.violinplot(thinned, **both, **shape, hue_order=roles, split=len(roles) > 1, orient="y", native_scale=True)
+    dots = data[(size <= _MOST_DOTS) | (rank < 3) | (rank >= size - 3)]
+    nudge = np.where(dots["role"] == "reference", 0.1, -0.1) if len(roles) > 1 else 0
+    sns.scatterplot(dots.assign(row=dots["row"] + nudge), **both, s=13, alpha=0.8)
+    axes.set(xlabel="Distance from the median (%)", ylabel="")
     _name_rows(axes, shown, len(names))
     if len(roles) > 1:
         handles = [Patch(color=palette[role], label=role.capitalize()) for role in roles]
@@ -106,14 +105,13 @@ def runs_over_time(series: pd.DataFrame, runs: pd.DataFrame, count: int = 6) -> 
     shown = series[series["n"] > 1].head(count)
     if shown.empty:
         return None
-    columns = min(len(shown), 2 if len(shown) <= 4 else 3)
+    columns = min(len(shown), 2)
     rows = math.ceil(len(shown) / columns)
-    chart, grid = figure(0.5 + 2.1 * rows, rows, columns, squeeze=False)
+    chart, grid = figure(0.5 + 2 * rows, rows, columns, squeeze=False)
     runs = runs[runs["series"].isin(shown["series"])]
     for axes, row in zip(grid.flat, shown.itertuples(), strict=False):
         _draw_series(axes, runs[(runs["series"] == row.series) & (runs["role"] == row.role)])
-        title = textwrap.wrap(shorten(row.series, 210 // columns), 126 // columns)
-        axes.set_title("\n".join(label(line, 200) for line in title), fontsize=8.5)
+        axes.set_title(_wrapped(row.series, 128 // columns), fontsize=8.5)
         axes.set_ylabel(label(row.unit or row.metric, 24))
     for axes in grid.flat[len(shown) :]:
         axes.remove()
@@ -157,8 +155,14 @@ def _runs_of(names: pd.Series, runs: pd.DataFrame, pairs: pd.DataFrame | None) -
     return runs.loc[runs["series"].isin(wanted["series"]), ["role", "series", "value"]].merge(wanted).dropna()
 
 
+def _wrapped(name: str, width: int) -> str:
+    """A name on at most two lines. On one, cutting a long name can make two series look alike."""
+    first, *rest = textwrap.wrap(name, width, break_on_hyphens=False) or [""]
+    return "\n".join(label(line, width) for line in (first, " ".join(rest)) if line)
+
+
 def _name_rows(axes: Axes, names: pd.Series, total: int) -> None:
-    axes.set_yticks(range(len(names)), [label(name, 64) for name in names])
+    axes.set_yticks(range(len(names)), [_wrapped(name, 58) for name in names], fontsize=8.5, linespacing=1)
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
     axes.grid(False, axis="y")

@@ -1,14 +1,18 @@
 """What a comparison means for the change under review."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 
 from perfutils.report.finding import Finding
+from perfutils.report.findings.regressions import cause_sentence
 from perfutils.report.words import count, listing, percent, quantity, shorten
+from perfutils.stats.causes import EXPLAINED_PCT
 from perfutils.stats.compare import MIN_HISTORY, THRESHOLD_PCT, VERDICTS, geometric_means
 from perfutils.stats.intervals import MIN_RUNS
+from perfutils.stats.stability import COARSE_PCT
 
 __all__ = ["compare_answer", "compare_digest", "compare_figures", "compare_findings", "compare_gate", "side_findings"]
 
@@ -17,28 +21,29 @@ NAMED = 5  # Regressions, improvements or failures that get a finding of their o
 
 def compare_answer(comparison: pd.DataFrame, failures: pd.DataFrame, tolerance_pct: float) -> str:
     """Whether the candidate is slower, from the tables of `compare_runs` and `compare_failures`."""
-    worse, better, open_, same = (comparison[comparison["verdict"] == verdict] for verdict in VERDICTS)
-    total, sentences = count(len(comparison), "series"), []
+    sentences, counts = [], comparison["verdict"].value_counts()
     if len(new := failures[failures["status"] == "new"]):
         sentences.append(f"The candidate newly fails on {listing(new['series'], 2)}.")
     if comparison.empty:
         return " ".join([*sentences, "No series has a value on both sides, so no speed can be compared."])
-    for rows, word in ((worse, "regressed"), (better, "improved")):
-        if len(rows):
-            top = next(rows.itertuples())
-            lead = f"{len(rows):,} of {total} {word}{', most of all' if len(rows) > 1 else ':'}"
-            sentences.append(f"{lead} {top.series}, by {percent(abs(top.change_pct))} ({_values(top)}).")
-        elif word == "regressed":
-            sentences.append("No regression was found." if len(open_) else "Nothing regressed.")
-    if len(same):
-        sentences.append(f"{_share(same, comparison)} unchanged to within {percent(tolerance_pct)}.")
-    if len(open_):
-        sentences.append(
-            f"{_share(open_, comparison)} inconclusive: the runs can neither show a change nor rule it out."
-        )
-    for mean in geometric_means(comparison).query("series > 1").head(1).itertuples():
-        change = percent(mean.change_pct, signed=True)
-        sentences.append(f"Over {mean.series:,} series, the geometric mean of {mean.metric} moved by {change}.")
+    if "regressed" not in counts:
+        sentences.append("No regression was found." if "inconclusive" in counts else "Nothing regressed.")
+    for row in comparison[comparison["verdict"].isin(VERDICTS[:2])].drop_duplicates("verdict").itertuples():
+        most = " most," if counts[row.verdict] > 1 else ""
+        sentences.append(f"{row.series} {row.verdict}{most} by {_size(row)} ({_values(row)}).")
+    open_ = {"inconclusive": "inconclusive", "equivalent": f"unchanged to within {percent(tolerance_pct)}"}
+    if len(comparison) > 1:
+        parts = [
+            f"{n:,} {'is' if n == 1 else 'are'} {open_[verdict]}" if verdict in open_ else f"{n:,} {verdict}"
+            for verdict in VERDICTS
+            if (n := counts.get(verdict))
+        ]
+        sentences.append(f"Of {len(comparison):,} series, {listing(parts)}.")
+    elif (row := next(comparison.itertuples())).verdict in open_:
+        change = percent(row.change_pct, signed=True)
+        sentences.append(f"{row.series} measured {change} ({_values(row)}), and is {open_[row.verdict]}.")
+    for mean in geometric_means(comparison).head(1).query("series > 1").itertuples():
+        sentences.append(f"The geometric mean of {mean.metric} moved by {percent(mean.change_pct, signed=True)}.")
     return " ".join(sentences)
 
 
@@ -47,7 +52,7 @@ def compare_figures(comparison: pd.DataFrame, failures: pd.DataFrame) -> dict[st
     figures = {verdict.capitalize(): f"{(comparison['verdict'] == verdict).sum():,}" for verdict in VERDICTS}
     figures["New failures"] = f"{(failures['status'] == 'new').sum():,}"
     for mean in geometric_means(comparison).head(1).itertuples():
-        figures[f"Overall {mean.metric}"] = percent(mean.change_pct, signed=True)
+        figures["Geometric mean"] = percent(mean.change_pct, signed=True)
     return figures
 
 
@@ -71,7 +76,7 @@ def side_findings(failures: pd.DataFrame, unpaired: pd.DataFrame, context: pd.Da
             Finding(
                 "warning",
                 "The two sides ran in different contexts.",
-                f"{listing((shorten(text, 300) for text in context['difference']), 2)}.",
+                f"What differs: {listing((shorten(text, 300) for text in context['difference']), 2)}.",
                 "Unless that is the change under test, run both sides on one machine with the same software.",
             )
         )
@@ -113,19 +118,16 @@ def compare_gate(comparison: pd.DataFrame, failures: pd.DataFrame) -> tuple[bool
 def _changes(comparison: pd.DataFrame, verdict: str, causes: pd.DataFrame | None) -> Iterator[Finding]:
     rows, worse = comparison[comparison["verdict"] == verdict], verdict == "regressed"
     named = len(rows) if len(rows) <= NAMED + 1 else NAMED
-    for place, row in enumerate(rows.head(named).itertuples()):
-        detail = f"{row.metric}: {_values(row)}. {_evidence(row)}"
-        advice = "Profile both sides, and find the operator with perfutils profile-diff." if place == 0 else ""
-        headline = f"{row.series} {verdict} by {percent(abs(row.change_pct))}"
+    for row in rows.head(named).itertuples():
+        detail = f"It went from {_values(row).replace('→', 'to')}. {_evidence(row)}"
+        advice = "Profile both sides, and find the operator with perfutils profile-diff."
+        headline = f"{row.series} {verdict} by {_size(row)}"
         if causes is not None and len(own := causes[causes["series"] == row.series]):
-            first = own.iloc[0]
-            headline += f", {'mostly' if first['share_pct'] > 50 else 'partly'} in {first['op']}"
-            sign = "+" if first["change_ms"] > 0 else ""
-            detail += (
-                f" The time in {first['op']} changed by {sign}{quantity(first['change_ms'], 'ms')}, "
-                f"{percent(first['share_pct'])} of the change in operator time."
-            )
-            advice = f"Look at what the candidate does to {first['op']}; sheet Causes has every operator."
+            detail += f" {cause_sentence(own)}"
+            advice = "Check the machine and the runtime's settings; the table Causes has every operator."
+            if own["explained_pct"].iloc[0] >= EXPLAINED_PCT:
+                headline += f", led by {own['op'].iloc[0]}"
+                advice = f"Look at what the candidate does to {own['op'].iloc[0]}; the table Causes has every operator."
         yield Finding("problem" if worse else "good", f"{headline}.", detail, advice if worse else "")
     if len(rest := rows.iloc[named:]):
         yield Finding("problem" if worse else "good", f"{len(rest):,} more series {verdict}.", f"{_changed(rest)}.")
@@ -137,8 +139,8 @@ def _doubts(comparison: pd.DataFrame) -> Iterator[Finding]:
         yield Finding(
             "warning",
             f"{_subject(rerun)} worth a rerun.",
-            f"Alone, each of these changes would count, but among {len(comparison):,} series some look real by chance: "
-            f"{_changed(rerun)}.",
+            f"As measured: {_changed(rerun)}. That would count alone, but among {len(comparison):,} series some "
+            "changes look real by chance.",
             "Run both sides again, and compare just those with --models.",
         )
     if len(noisy := open_[~open_["worth_rerun"] & (open_["basis"] != "threshold") & open_["runs_needed"].notna()]):
@@ -158,12 +160,13 @@ def _doubts(comparison: pd.DataFrame) -> Iterator[Finding]:
             f"{percent(THRESHOLD_PCT)} that is clear of both sides' samples gets a verdict.",
             f"Record {MIN_RUNS} or more runs a side, or pass a --store that has {MIN_HISTORY} or more earlier runs.",
         )
-    undecided = comparison[~comparison["verdict"].isin(["regressed", "improved"])]
-    if len(coarse := undecided[undecided["timer_step"] >= 0.05 * undecided["baseline"].abs()].query("baseline != 0")):
+    undecided = comparison[comparison["verdict"].isin(["inconclusive", "equivalent"]) & (comparison["baseline"] != 0)]
+    if len(coarse := undecided[undecided["timer_step"] >= COARSE_PCT / 100 * undecided["baseline"].abs()]):
         yield Finding(
             "info",
             f"{_subject(coarse)} measured too coarsely to show a small change.",
-            f"The values of {listing(coarse['series'])} come in steps of 5% or more, and one step never counts.",
+            f"The values of {listing(coarse['series'])} come in steps of {COARSE_PCT:g}% or more, "
+            "and a change of one step never counts.",
             "Time a batch of inferences, or report more digits.",
         )
     if len(rates := comparison.loc[comparison["higher_is_better"], "metric"].unique()):
@@ -191,7 +194,7 @@ def _failures(failures: pd.DataFrame) -> Iterator[Finding]:
 
 
 def _evidence(row: Any) -> str:
-    runs = f"{row.baseline_runs:,} and {count(row.candidate_runs, 'run')}"
+    runs = f"{count(row.baseline_runs, 'run')} against {row.candidate_runs:,}"
     if row.basis == "threshold":
         return f"With {runs} there is no interval, but the two sides' samples are well apart."
     source = runs if row.basis == "runs" else "the noise in its history"
@@ -208,16 +211,18 @@ def _interval(row: Any) -> str:
     return f"{percent(row.ci_low_pct, signed=True)} to {percent(row.ci_high_pct, signed=True)}"
 
 
+def _size(row: Any) -> str:
+    """A change from zero has no percentage."""
+    if math.isinf(row.change_pct):
+        return quantity(abs(row.candidate), row.unit)
+    return percent(abs(row.change_pct))
+
+
 def _changed(rows: pd.DataFrame) -> str:
+    if len(rows) == 1:  # The headline has its name.
+        return percent(rows["change_pct"].iloc[0], signed=True)
     return listing(f"{row.series} ({percent(row.change_pct, signed=True)})" for row in rows.itertuples())
 
 
 def _subject(rows: pd.DataFrame) -> str:
     return f"{rows['series'].iloc[0]} is" if len(rows) == 1 else f"{len(rows):,} series are"
-
-
-def _share(rows: pd.DataFrame, comparison: pd.DataFrame) -> str:
-    if len(comparison) == 1:
-        row = next(rows.itertuples())
-        return f"{row.series}, at {percent(row.change_pct, signed=True)} ({_values(row)}), is"
-    return f"{'All ' if len(rows) == len(comparison) else ''}{len(rows):,} {'is' if len(rows) == 1 else 'are'}"

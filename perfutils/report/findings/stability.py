@@ -1,18 +1,21 @@
 """What the stability figures mean for someone who has to rely on the benchmarks."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from perfutils.report.finding import Finding, Severity
+from perfutils.report.findings.stability_groups import steadier_side
 from perfutils.report.words import count, listing, number, percent, quantity
 from perfutils.stats.intervals import MIN_RUNS
 from perfutils.stats.stability import RATINGS
 
 __all__ = ["interpret_stability", "stability_answer", "stability_figures", "stability_findings", "stability_gate"]
 
-NAMED = 3  # Series that get a finding of their own for one cause. The rest share one.
+NAMED = 2  # Series that get a finding of their own for one cause. The rest share one.
+AFFORDABLE_RUNS = 30  # Beyond this many a side, a quieter machine is the better cure.
 JITTER_PCT, WIDE_RANGE, LONG_TAIL = 5.0, 1.2, 1.1
 
 _PATTERNS = {
@@ -34,27 +37,30 @@ _QUIETER = (
 )
 
 
-def stability_answer(series: pd.DataFrame, target_pct: float = 5.0) -> str:
-    """Whether the series in a table from `assess_stability` can be trusted, in a few sentences."""
-    scored = series.dropna(subset="score").sort_values("score")
+def stability_answer(series: pd.DataFrame, pairs: pd.DataFrame | None = None, target_pct: float = 5.0) -> str:
+    """Whether the series in a table from `assess_stability` can be trusted. `pairs` comes from `compare_pools`."""
+    scored, goal = series.dropna(subset="score"), percent(target_pct)
     if scored.empty:
         return f"Stability cannot be judged yet: no series has the {MIN_RUNS} successful runs that a score needs."
-    goal, worst, best = percent(target_pct), scored.iloc[0], scored.iloc[-1]
-    if len(series) == 1:
-        verdict = "can" if worst["detectable_pct"] <= target_pct else "cannot"
-        reading = interpret_stability(scored, target_pct).iloc[0]
-        return f"{worst['series']} {verdict} show a {goal} change with 5 runs a side. {reading}"
     sharp, coarse = (scored["detectable_pct"] <= target_pct).sum(), scored["resolution_limited"].sum()
-    ratings = [f"{n:,} {rating}" for rating in RATINGS if (n := (scored["rating"] == rating).sum())]
-    if unscored := len(series) - len(scored):
-        ratings.append(f"{unscored:,} with too few runs")
-    return (
-        f"{_share(sharp, len(series))} {'is' if sharp == 1 else 'are'} steady enough to show a {goal} change with 5 "
-        f"runs a side; the median series needs a change of {percent(scored['detectable_pct'].median())}. "
-        f"By {listing(scored['metric'].unique(), 2)}, the ratings are {listing(ratings, 5)}, with scores from "
-        f"{number(worst['score'], 2)} for {worst['series']} to {number(best['score'], 2)} for {best['series']}."
-        + (f" The timer is too coarse to judge {count(coarse, 'series')}." if coarse else "")
-    )
+    if len(series) == 1:
+        sentences = [
+            f"{scored['series'].iloc[0]} {'can' if sharp else 'cannot'} show a {goal} change with 5 runs a side.",
+            interpret_stability(scored, target_pct).iloc[0],
+        ]
+    else:
+        ratings = [f"{n:,} {rating}" for rating in RATINGS if (n := (scored["rating"] == rating).sum())]
+        if unscored := len(series) - len(scored):
+            ratings.append(f"{unscored:,} unrated")
+        sentences = [
+            f"{_share(sharp, len(series))} can show a {goal} change in {listing(scored['metric'].unique(), 2)} with 5 "
+            f"runs a side; for the median series it takes a change of {percent(scored['detectable_pct'].median())}.",
+            f"The ratings are {listing(ratings, 5)}"
+            + (f", but for {coarse:,} the timer is too coarse to tell." if coarse else "."),
+        ]
+    if scored["from_samples"].all():
+        sentences.append("That goes by the samples of a single run, and separate runs usually vary more.")
+    return " ".join([*sentences, *(found.headline for found in steadier_side(pairs))])
 
 
 def stability_figures(series: pd.DataFrame) -> dict[str, str]:
@@ -64,7 +70,7 @@ def stability_figures(series: pd.DataFrame) -> dict[str, str]:
         "Runs": f"{series['n'].sum():,}",
         "Median score": number(series["score"].median(), 2),
         "Median noise": percent(series["noise_pct"].median()),
-        "Median detectable change": percent(series["detectable_pct"].median()),
+        "Median detectable": percent(series["detectable_pct"].median()),
         "Failed runs": f"{series['failures'].sum():,}",
     }
 
@@ -73,15 +79,21 @@ def stability_findings(series: pd.DataFrame, target_pct: float = 5.0) -> list[Fi
     """What is wrong with the series in a table from `assess_stability`, and which of them are sound."""
     series = series.sort_values("score")
     scored = series.dropna(subset="score")
-    coarse, moved = scored["resolution_limited"], scored["pattern"] == "shifted"
-    blunt = scored["detectable_pct"] > target_pct
+    coarse, blunt = scored["resolution_limited"], scored["detectable_pct"] > target_pct
+    moved = (
+        (scored["level_shifts"] > 0)
+        & (scored["pattern"] != "drifting")
+        & (scored["cv_pct"] > 1.2 * scored["noise_pct"])
+    )
     return [
         *_failures(series),
-        *_each(scored[blunt & ~coarse].sort_values("detectable_pct", ascending=False), _noisy(target_pct), "too noisy"),
-        *_each(scored[coarse], _coarse, "limited by the timer"),
         *_each(
-            scored[moved | ((scored["level_shifts"] > 0) & (scored["pattern"] == ""))], _shifted, "shifted in level"
+            scored[blunt & ~coarse].sort_values("detectable_pct", ascending=False),
+            partial(_noisy, target_pct=target_pct),
+            "too noisy",
         ),
+        *_each(scored[coarse], _coarse, "limited by the timer"),
+        *_each(scored[moved], _shifted, "shifted in level"),
         *_shapes(scored),
         *_thin(series),
         *_sound(scored[~blunt], target_pct),
@@ -118,14 +130,13 @@ def _interpret(row: Any, target_pct: float) -> Iterator[str]:
     if not row.rating:
         yield f"With {count(row.n, 'value')} there is no score."
         return
-    yield f"{row.rating}: {_spread(row)}"
+    yield f"{row.rating}, with a score of {number(row.score, 2)}: {_spread(row)}"
     if row.resolution_limited:
         yield f"The timer counts in steps of {quantity(row.timer_step, row.unit)}, so the score says little."
     if row.pattern in _PATTERNS:
         yield _PATTERNS[row.pattern][0]
     elif row.level_shifts:
-        shifts = count(row.level_shifts, "time")
-        yield f"It changed level {shifts}; within a level the noise is {percent(row.noise_pct)}."
+        yield f"It changed level {_times(row)}; within a level the noise is {percent(row.noise_pct)}."
     if WIDE_RANGE < row.max_min_ratio < float("inf"):
         yield f"The highest run is {number(row.max_min_ratio)} times the lowest."
     if LONG_TAIL < row.p99_p50_ratio < float("inf"):
@@ -154,25 +165,26 @@ def _power(row: Any, target_pct: float) -> str:
 def _each(rows: pd.DataFrame, describe: Callable[[Any], Finding], fault: str) -> Iterator[Finding]:
     """A finding for each of the first rows, and one for all the others."""
     named = len(rows) if len(rows) <= NAMED + 1 else NAMED
-    for place, row in enumerate(rows.head(named).itertuples()):
-        found = describe(row)
-        yield found if place == 0 else Finding(found.severity, found.headline, found.detail)
+    yield from map(describe, rows.head(named).itertuples())
     if len(rest := rows.iloc[named:]):
         severity = describe(next(rest.itertuples())).severity
         headline = f"{len(rest):,} more series are {fault}."
-        yield Finding(severity, headline, f"They are {listing(rest['series'])}.", "Sheet Stability has them all.")
+        yield Finding(severity, headline, _names(rest).strip(), "See the table Series for each one's figures.")
 
 
-def _noisy(target_pct: float) -> Callable[[Any], Finding]:
-    def describe(row: Any) -> Finding:
-        severity: Severity = "problem" if row.detectable_pct > 4 * target_pct else "warning"
-        headline = f"{row.series} is too noisy to show a change under {percent(row.detectable_pct)}."
-        detail = f"It scores {number(row.score, 2)}: {_spread(row)}"
-        if pd.notna(row.runs_needed):
-            detail += f" Finding a {percent(target_pct)} change would take {count(int(row.runs_needed), 'run')} a side."
-        return Finding(severity, headline, detail, f"{_QUIETER} Until then, compare more runs.")
-
-    return describe
+def _noisy(row: Any, target_pct: float) -> Finding:
+    severity: Severity = "problem" if row.detectable_pct > 4 * target_pct else "warning"
+    headline = f"{row.series} is too noisy to show a change under {percent(row.detectable_pct)}."
+    detail = f"It scores {number(row.score, 2)}: {_spread(row)}"
+    if pd.isna(row.runs_needed):
+        return Finding(
+            severity, headline, detail, f"Report more digits: no number of runs finds {percent(target_pct)}."
+        )
+    runs = f"{count(int(row.runs_needed), 'run')} a side"
+    if row.runs_needed <= AFFORDABLE_RUNS:
+        return Finding(severity, headline, detail, f"Compare {runs} to find a {percent(target_pct)} change.")
+    detail += f" Finding a {percent(target_pct)} change would take {runs}."
+    return Finding(severity, headline, detail, _PATTERNS[row.pattern][1] if row.pattern in _PATTERNS else _QUIETER)
 
 
 def _coarse(row: Any) -> Finding:
@@ -190,7 +202,7 @@ def _coarse(row: Any) -> Finding:
 def _shifted(row: Any) -> Finding:
     return Finding(
         "info",
-        f"{row.series} changed level {count(row.level_shifts, 'time')}, which its score counts as instability.",
+        f"{row.series} changed level {_times(row)}, which its score counts as instability.",
         f"It scores {number(row.score, 2)} with a CV of {percent(row.cv_pct)}, but within a level its noise is "
         f"{percent(row.noise_pct)}.",
         "Run perfutils regressions to see when and why, or assess the newest level alone with --since.",
@@ -246,12 +258,19 @@ def _sound(sharp: pd.DataFrame, target_pct: float) -> Iterator[Finding]:
         )
 
 
+def _times(row: Any) -> str:
+    return {1: "once", 2: "twice"}.get(row.level_shifts, f"{row.level_shifts:,} times")
+
+
 def _subject(rows: pd.DataFrame, one: str, several: str) -> str:
     return f"{rows['series'].iloc[0]} {one}" if len(rows) == 1 else f"{len(rows):,} series {several}"
 
 
 def _names(rows: pd.DataFrame) -> str:
-    return f" They are {listing(rows['series'])}." if len(rows) > 1 else ""
+    """The rows by name, unless there is only one, which the headline names."""
+    if len(rows) < 2:
+        return ""
+    return f" {'They are' if len(rows) == 2 else 'Among them are'} {listing(rows['series'].head(2))}."
 
 
 def _share(part: int, whole: int) -> str:

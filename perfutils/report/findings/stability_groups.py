@@ -12,18 +12,21 @@ from perfutils.stats.stability import rank_stability
 
 __all__ = ["pool_findings", "ranking_findings"]
 
+NOTABLE_POINTS = 5  # Groups whose mean scores are closer than this are not set against each other.
+
 
 def pool_findings(pairs: pd.DataFrame, stability: pd.DataFrame) -> list[Finding]:
     """How the primary series compare with their references. `pairs` comes from `compare_pools`."""
     if not (stability["role"] == "reference").any():
         return []
-    found = list(_steadier(pairs.dropna(subset="score_diff")))
+    found = list(steadier_side(pairs))
     if len(mixed := pairs[pairs["os_differs"]]):
         systems = dict.fromkeys(
             f"{r.os or 'unknown'} against {r.reference_os or 'unknown'}" for r in mixed.itertuples()
         )
-        detail = f"{listing(systems)}. The system, and not the pool, may explain a difference there."
-        found.append(Finding("info", f"The OS differs in {count(len(mixed), 'pair')}.", detail))
+        detail = f"{listing(systems)}. The system, and not the machine, may explain a difference there."
+        headline = f"The OS differs in {count(len(mixed), 'pair')}."
+        found.append(Finding("info", headline, detail, "Judge the machines by pairs that share an OS."))
     primary = stability.loc[stability["role"] == "primary", "series"]
     if len(alone := primary[~primary.isin(pairs["series"])]):
         detail = f"The reference has no series with the benchmark, backend, device and tags of {listing(alone)}."
@@ -38,7 +41,7 @@ def ranking_findings(series: pd.DataFrame) -> list[Finding]:
     sentences = []
     for kind, by in {"model": ["benchmark", "backend"], "device": ["device"], "OS": ["os"]}.items():
         ranking = rank_stability(fair[fair[by[0]] != ""], by)
-        if len(ranking) > 1:
+        if ranking["mean_score"].max() - ranking["mean_score"].min() >= NOTABLE_POINTS:
             best, worst = (
                 f"{' on '.join(filter(None, row[by]))} ({number(row['mean_score'], 2)})"
                 for row in (ranking.iloc[0], ranking.iloc[-1])
@@ -53,8 +56,9 @@ def ranking_findings(series: pd.DataFrame) -> list[Finding]:
     return [Finding("info", headline, " ".join([*rest, caveat]), "Prefer the stable ones for gates.")]
 
 
-def _steadier(pairs: pd.DataFrame) -> Iterator[Finding]:
-    if pairs.empty:
+def steadier_side(pairs: pd.DataFrame | None) -> Iterator[Finding]:
+    """The verdict on the two sides as a whole, if any pair has both scores."""
+    if pairs is None or (pairs := pairs.dropna(subset="score_diff")).empty:
         return
     pools = [pairs[column].unique() for column in ("pool", "reference_pool")]
     named = all(len(pool) == 1 and pool[0] for pool in pools) and pools[0][0] != pools[1][0]
