@@ -10,7 +10,7 @@ from perfutils.profiles.names import COPY_OPS, layer_path
 from perfutils.profiles.spans import MICROSECOND
 from perfutils.profiles.trace import Trace
 
-NO_LAYER = "(no layer)"
+NO_LAYER = "(none)"
 
 
 def account(trace: Trace) -> pd.DataFrame:

@@ -83,7 +83,7 @@ class ProfileDiff:
             )
             for part in _PARTS
         ]
-        table = pd.concat(rows, ignore_index=True).drop(columns=["baseline_count", "candidate_count"])
+        table = pd.concat(rows, ignore_index=True).loc[:, "baseline_us":"ci_high_pct"]
         table.insert(0, "part", list(_PARTS.values()))
         # A part that hardly moves the whole gets no verdict of its own.
         slight = table["change_us"].abs() < 0.05 * table["baseline_us"][0]

@@ -21,6 +21,7 @@ from perfutils.progress import progress
 
 _EVENT_KEY = re.compile(rb'"(?:ph|cat|ts)"\s*:')
 _SEPARATOR = re.compile(r"\s*(,?)\s*", re.ASCII)
+_LAST_LINE = re.compile(rb"\}\r?\n\]\s*$")
 _HERE = -1  # Stands for this process among the workers.
 
 
@@ -141,7 +142,7 @@ class _Reader:
             if _EVENT_KEY.search(rest) and re.match(rb"\]\s*\}?\s*[\[{]", rest):
                 place = self._place(block, data, walk.rest)
                 raise InputError(f"{place}: a second profile follows the first. Pass each as a file of its own.")
-        elif block.last and not BETWEEN_EVENTS.search(data, walk.fault.pos if walk.fault else len(data)):
+        elif block.last and not (walk.fault and _goes_on(data, walk.fault.pos)):
             self._events.cut = True
         elif walk.fault and walk.fault.pos < len(data):
             raise self._damaged(block, data, walk.fault)
@@ -191,6 +192,11 @@ def _walk(data: bytes) -> _Walk:
         if not gap[1] and text[start : start + 1] not in ("", "]"):
             return _Walk(spans, start, json.JSONDecodeError("Expecting a comma", text, start))
     return _Walk(spans, start)
+
+
+def _goes_on(data: bytes, position: int) -> bool:
+    """Whether another event, or the line that closes the list, follows a fault. If not, the file was cut there."""
+    return bool(BETWEEN_EVENTS.search(data, position) or _LAST_LINE.search(data, position))
 
 
 def _first_refused(whole_events: bytes, decoder: Decoder) -> tuple[int, str]:

@@ -9,9 +9,10 @@ from perfutils.files import decode
 from perfutils.profiles.dialects import Batch, Decoder
 
 # Each matches its writer's exact spacing: a file that was reformatted has been through a JSON parser already.
+_WITHIN_EVENT = r'(?:.|\n(?!\{"cat"))*?'
 _NAMES = re.compile(
-    r'("ph" : "X","name" :")((?:.|\n(?!\{"cat"))*?)(?=","args" : \{)'
-    r'|("(?:parent_name|ort_event_name)" : ")(.*?_kernel_time)(?=")'
+    rf'("ph" : "X","name" :")({_WITHIN_EVENT})(?=","args" : \{{)'
+    rf'|("(?:parent_name|ort_event_name)" : ")({_WITHIN_EVENT}_kernel_time)(?=")'
     r'|("cat": "\w+", "name": ")(.*)(?=", "pid": )'
 )
 _NOT_PLAIN = re.compile(r'["\\\x00-\x1f]')

@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
-from perfutils.stats.intervals import MIN_RUNS, Floats, direction, exceeds, judge, welch
+from perfutils.stats.intervals import LEVEL, MIN_RUNS, Floats, direction, exceeds, judge, welch
 
-# Changes are compared as logs. A change must exceed three times the median drift, unless it nearly doubles the time.
-DRIFTS, LARGEST_DRIFT = 3.0, np.log(1.9)
+# Changes are compared as logs. One must exceed the drift that 99 in 100 unchanged rows stay within, as estimated from
+# the median size of their changes (0.6745 standard deviations), unless it nearly doubles the time.
+DRIFT_LEVEL, MEDIAN_SIZE, LARGEST_DRIFT = 0.995, 0.6745, np.log(1.9)
 # One operator can drift alone, as when memory is contended, by about as much as its runs vary. So unchanged work must
 # also move by more than both sides' spreads, unless the rest held so still that the sessions were clearly alike.
 SPREADS, STILLNESS = 1.5, 15.0
@@ -39,10 +41,9 @@ def verdicts(old: Side, new: Side, tolerance_pct: float, witnesses: Floats | Non
     old_runs, new_runs = _as_one_workload(old), _as_one_workload(new)
     tested = judge(welch(old_runs, new_runs, step=0), tolerance_pct=tolerance_pct)
     with np.errstate(all="ignore"):
-        change_pct = np.where(before > 0, 100 * (after / before - 1), np.nan)
-        # The test's interval is around geometric means. Keep its width, around the means that add up.
-        around = (100 + change_pct) / (100 + tested["change_pct"].to_numpy())
-        low, high = ((100 + tested[f"ci_{end}_pct"].to_numpy()) * around - 100 for end in ("low", "high"))
+        margin = _margin(old_runs, new_runs)
+        ends = np.maximum(after - before - margin, -before), after - before + margin
+        change_pct, low, high = (np.where(before > 0, 100 * us / before, np.nan) for us in (after - before, *ends))
         (old_median, old_spread), (new_median, new_spread) = _typical(old_runs), _typical(new_runs)
         shift = np.nan_to_num(np.log(new_median / old_median), nan=0, posinf=np.inf, neginf=-np.inf)
         share = np.abs(new_median - old_median) / max(old_median.sum(), new_median.sum())
@@ -51,10 +52,11 @@ def verdicts(old: Side, new: Side, tolerance_pct: float, witnesses: Floats | Non
     is_witness = unchanged & (old_median > 0) & (new_median > 0) & (witnesses is None)
     sizes = np.abs(shift[is_witness] if witnesses is None else witnesses)
     median_drift, high_drift = (_quantile_of_others(sizes, np.abs(shift), is_witness, q) for q in (0.5, 0.75))
+    drift = np.nan_to_num(median_drift / MEDIAN_SIZE * stdtrit(len(sizes) - is_witness, DRIFT_LEVEL))
     needed = np.maximum.reduce(
         [
             np.full(len(shift), np.log1p(tolerance_pct / 100)),
-            np.minimum(DRIFTS * np.nan_to_num(median_drift), LARGEST_DRIFT),
+            np.minimum(drift, LARGEST_DRIFT),
             unchanged * np.fmin(SPREADS * (old_spread + new_spread), STILLNESS * high_drift),
             (unchanged & (share < SMALL_SHARE)) * np.fmin(SMALL_CHANGE, 10 * STILLNESS * high_drift),
         ]
@@ -78,8 +80,10 @@ def verdicts(old: Side, new: Side, tolerance_pct: float, witnesses: Floats | Non
             "change_us": after - before,
             "verdict": np.where(real & (after != before), direction(after - before), otherwise),
             "change_pct": change_pct,
-            "ci_low_pct": np.where(few | ~np.isfinite(low), np.nan, low),
-            "ci_high_pct": np.where(few | ~np.isfinite(high), np.nan, high),
+            "ci_low_pct": low,
+            "ci_high_pct": high,
+            "ci_low_us": ends[0],
+            "ci_high_us": ends[1],
             "baseline_count": old.calls,
             "candidate_count": new.calls,
         }
@@ -106,6 +110,16 @@ def _as_one_workload(side: Side) -> Floats:
     means = pd.DataFrame(side.times.T).groupby(workload).transform("mean").to_numpy().T
     ratio = np.divide(side.times, means, out=np.ones_like(means), where=means > 0)
     return ratio * side.times.mean(axis=1, keepdims=True)
+
+
+def _margin(old: Floats, new: Floats) -> Floats:
+    """Half of Welch's 95% interval for the difference of the means, which unlike logs add up over the rows."""
+    sizes = np.array([[old.shape[1]], [new.shape[1]]])
+    if sizes.min() < MIN_RUNS:
+        return np.full(len(old), np.nan)
+    errors = np.array([old.var(axis=1, ddof=1), new.var(axis=1, ddof=1)]) / sizes
+    degrees = errors.sum(axis=0) ** 2 / (errors**2 / (sizes - 1)).sum(axis=0)
+    return np.nan_to_num(stdtrit(degrees, 1 - LEVEL / 2) * np.sqrt(errors.sum(axis=0)))
 
 
 def _typical(times: Floats) -> tuple[Floats, Floats]:

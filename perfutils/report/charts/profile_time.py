@@ -91,7 +91,9 @@ def icicle(layers: pd.DataFrame) -> Figure | None:
     axes.barh(shown["depth"], shown["pct"], 0.94, shown["start_pct"], color=colors, edgecolor="white", linewidth=0.8)
     for row in shown.itertuples():
         if (room := int(row.pct / 100 * _CHARACTERS)) >= 4:
-            text = f"{label(row.name, room)}\n{percent(row.pct)}"
+            # A layer's name is told by its start, unless it ends in a number.
+            whole = len(row.name) <= room or row.name[-1].isdigit()
+            text = f"{label(row.name if whole else row.name[: room - 1] + '…', room)}\n{percent(row.pct)}"
             axes.text(row.start_pct + row.pct / 2, row.depth, text, ha="center", va="center", fontsize=8)
     axes.set(xlim=(0, 100), ylim=(depth + 0.55, 0.45), yticks=[], xlabel="Share of self time (%)")
     axes.grid(False)
@@ -171,15 +173,19 @@ def memory_in_run(readings: pd.DataFrame, run: int) -> Figure | None:
     if len(readings) < 2 or not readings["in_use_mib"].max() > 0:
         return None
     scale, unit = time_unit(readings["end_us"].max())
-    chart, axes = figure(2.6)
+    chart, axes = figure(2.4)
     for color, (provider, rows) in zip(PALETTE, readings.groupby("provider", observed=True), strict=False):
         name, time = label(provider.removesuffix("ExecutionProvider"), 24), rows["end_us"] / scale
         style = {"where": "post", "color": color, "rasterized": len(rows) > 3000}
         axes.step(time, rows["in_use_mib"], label=f"{name}, in use", **style)
+        axes.fill_between(
+            time, rows["in_use_mib"], step="post", color=color, alpha=0.12, lw=0, rasterized=len(rows) > 3000
+        )
         if rows["held_mib"].max() > 0:
             axes.step(time, rows["held_mib"], label=f"{name}, held from the system", linestyle=":", **style)
     axes.set(xlabel=f"Time since the run began ({unit})", ylabel="MiB")
-    axes.margins(x=0, y=0.15)
+    axes.margins(x=0)
+    axes.set_ylim(0, 1.1 * readings[["in_use_mib", "held_mib"]].max(axis=None))
     chart.legend(loc="outside upper right", ncols=4)
     return chart
 

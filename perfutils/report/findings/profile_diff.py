@@ -37,10 +37,10 @@ def profile_diff_answer(diff: "ProfileDiff") -> str:
         "equivalent": f"The two are equally fast, within {percent(diff.tolerance_pct)}: from {times}.",
         "inconclusive": f"The time went from {times}, which these profiles cannot tell from noise.",
     }[whole["verdict"]]
-    for verdict, words in (("regressed", "More time goes to"), ("improved", "Less goes to")):
+    directions = [("regressed", "More"), ("improved", "Less")]
+    for verdict, word in directions if whole["change_us"] > 0 else reversed(directions):
         if len(rows := operators[operators["verdict"] == verdict]):
-            words = words if verdict == "regressed" or "More time" in text else "Less time goes to"
-            text += f" {words} {listing(map(_operator, rows.itertuples()))}."
+            text += f" {word} time goes to {listing(map(_operator, rows.itertuples()))}."
     if not operators["verdict"].isin(_DECIDED).any():
         text += " No operator's self time clearly changed."
     if len(rows := diff.device_operators[diff.device_operators["verdict"].isin(_DECIDED)]):
