@@ -6,7 +6,7 @@ from typing import TextIO
 import numpy as np
 import pandas as pd
 
-from perfutils.notes import note
+from perfutils.notes import warn
 from perfutils.results import IDENTITY
 from perfutils.results.columns import group_ids
 from perfutils.results.units import rescale
@@ -43,5 +43,5 @@ def _without_counters(runs: pd.DataFrame) -> pd.DataFrame:
     counters = timed & ~runs["metric"].isin([*_TIMINGS, ""])
     if counters.any():
         names = ", ".join(runs["metric"][counters].unique()[:10])
-        note(f"Series JSON holds real_time and cpu_time, and leaves out {names}. --metric selects one of those.")
+        warn(f"Series JSON holds real_time and cpu_time, and leaves out {names}. --metric selects one of those.")
     return runs[~counters]

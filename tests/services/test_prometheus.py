@@ -202,6 +202,20 @@ def test_a_refusal_a_redirect_and_a_login_page_are_failures(status, headers):
             Gateway(f"http://127.0.0.1:{server.server_port}").push(runs(run(1.0)), Naming())
 
 
+def test_basic_authentication_comes_from_netrc(tmp_path, monkeypatch):
+    class Handler(BaseHTTPRequestHandler):
+        def do_PUT(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(200 if self.headers["Authorization"] == "Basic Y2k6cHc=" else 401)
+            self.end_headers()
+
+    (tmp_path / "netrc").write_text("machine 127.0.0.1 login ci password pw", encoding="utf-8")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        assert Gateway(f"http://127.0.0.1:{server.server_port}").push(runs(run(1.0)), Naming()) == 1
+
+
 def test_a_gateway_that_is_down_is_named_without_its_password():
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

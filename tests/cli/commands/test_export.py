@@ -32,7 +32,7 @@ def test_concretes_command_line_gives_concretes_file(cli, tmp_path):
     done = cli(
         "export", "in", "new/out.json", "-n", "my.series", "-e", "Help.", "-t", '{"sha": "1e5", "n": 4}', cwd=tmp_path
     )
-    assert (done.returncode, done.stderr) == (0, "")
+    assert done.returncode == 0 and "leaves out ops" in done.stderr
     tags = {"bench_class": "Fixture", "action": "Evaluate", "option_class": "loop", "application": "add"}
     assert json.loads((tmp_path / "new" / "out.json").read_bytes()) == [
         {
