@@ -42,7 +42,10 @@ def operator_causes(
     half, the cause lies elsewhere, and the shares are of the measured change.
     """
     keys = list(by)
-    old, new = _medians(operator_times(before), keys), _medians(operator_times(after), keys)
+    old, new = operator_times(before), operator_times(after)
+    if old.empty or new.empty:
+        return old[keys][:0].reset_index(drop=True).join(no_causes())
+    old, new = _medians(old, keys), _medians(new, keys)
     profiled = old[keys].drop_duplicates().merge(new[keys].drop_duplicates())
     causes = old.rename(columns={"value": "before_ms"}).merge(
         new.rename(columns={"value": "after_ms"}), on=[*keys, "op"], how="outer"
@@ -61,6 +64,12 @@ def operator_causes(
     causes["explained_pct"] = explained
     order = np.lexsort((-causes["share_pct"].fillna(causes["change_ms"].abs()), group))
     return causes.take(order).reset_index(drop=True)
+
+
+def no_causes() -> pd.DataFrame:
+    """The columns that `operator_causes` adds, with no rows."""
+    numbers = ["before_ms", "after_ms", "change_ms", "share_pct", "explained_pct"]
+    return pd.DataFrame(columns=["op", *numbers], dtype=float).astype({"op": "str"})
 
 
 def context_changes(before: Iterable[str], after: Iterable[str]) -> str:

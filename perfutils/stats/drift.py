@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from perfutils.stats.changepoints import MIN_CHANGE_PCT, find_edges, misfits, normalize, sides
-from perfutils.stats.changepoints_robust import MIN_LEVEL, Floats, inflation, is_large, level, spread, tamed
-from perfutils.stats.changepoints_shifts import threshold
+from perfutils.stats.changepoints.robust import MIN_LEVEL, Floats, inflation, is_large, level, spread, tamed
+from perfutils.stats.changepoints.shifts import threshold
 
 MIN_RAMP = 8  # A change that is over in fewer runs is a step.
-STEP_PREFERENCE = 4.0  # A ramp must fit better than steps by this much, in twice the log-likelihood.
+CLEARLY = 4.0  # A ramp must fit better than steps by this much, in twice the log-likelihood.
 PLAUSIBLE = 4.0  # A change may be anywhere that fits at most this much worse, in log-likelihood.
 
 _GRID = 100  # The most places tried for each end of a ramp.
@@ -67,11 +67,11 @@ def read_levels(values: Floats, min_change_pct: float = MIN_CHANGE_PCT, commits:
         if ramp is None:
             gradual = False
         elif not cuts:
-            gradual = _t_squared(y, ramp.fitted) >= needed + STEP_PREFERENCE
+            gradual = _t_squared(y, ramp.fitted) >= needed + CLEARLY
         else:
             sloping = sum(_is_sloping(*sides(x, edges, i)) for i in cuts)
             spared = 2 * math.log(len(y)) * (len(cuts) - 1)
-            gradual = _gain(y, ramp.fitted, stairs) + spared > STEP_PREFERENCE or sloping > max(1, len(cuts) / 2)
+            gradual = _gain(y, ramp.fitted, stairs) + spared > CLEARLY or sloping > max(1, len(cuts) / 2)
         if not gradual and (inner := sorted(large.intersection(cuts))):
             steps.update(inner)
             pending[:0] = pairwise([first, *inner, stop])
@@ -130,7 +130,7 @@ def _is_abrupt(before: Floats, after: Floats, needed: float, min_change_pct: flo
 def _is_sloping(before: Floats, after: Floats) -> bool:
     """Whether a straight line fits two neighbouring levels clearly better than a step does."""
     y, step = _joined(before, after)
-    return _gain(y, _fit(y, np.arange(len(y), dtype=float)), _fit(y, step)) > STEP_PREFERENCE
+    return _gain(y, _fit(y, np.arange(len(y), dtype=float)), _fit(y, step)) > CLEARLY
 
 
 def _joined(before: Floats, after: Floats) -> tuple[Floats, Floats]:
@@ -149,7 +149,7 @@ def _slopes(y: Floats, needed: float) -> bool:
 
 
 def _fit_ramp(y: Floats) -> _Ramp | None:
-    """The best fit that is flat, then straight, then flat. Either flat part may be missing."""
+    """The best fit that is flat, then straight, then flat. A flat part must earn its place."""
     n = len(y)
     places = np.unique(np.linspace(0, n - 1, min(n, _GRID)).round().astype(int))
     first, last = (places[i] for i in np.nonzero(places[None, :] - places[:, None] >= MIN_RAMP))
@@ -161,7 +161,9 @@ def _fit_ramp(y: Floats) -> _Ramp | None:
     products = np.cumsum(totals)[last] - np.cumsum(totals)[first]
     sums = width * (width + 1) / 2 + tail * width
     squares = width * (width + 1) * (2 * width + 1) / 6 + tail * width**2
-    best = int(np.argmax(products**2 / (squares - sums**2 / n)))
+    gains = products**2 / (squares - sums**2 / n)
+    variance = max(float(y.var()) - gains.max() / n, 0)
+    best = int(np.argmax(gains - CLEARLY * variance * np.add(first > 0, tail > 0, dtype=int)))
     shape = np.clip(np.arange(n, dtype=float), first[best], last[best])
     return _Ramp(int(first[best]), int(last[best]), _fit(y, shape))
 

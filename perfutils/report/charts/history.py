@@ -8,8 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from perfutils.report.charts.canvas import COLORS, PALETTE, figure, label
-from perfutils.report.findings.regressions import short_commit
-from perfutils.report.words import percent, quantity
+from perfutils.report.words import percent, quantity, short_commit
 from perfutils.results import IDENTITY
 
 __all__ = ["level_history", "operator_changes", "operator_history"]
@@ -43,8 +42,6 @@ def operator_changes(causes: pd.DataFrame, count: int = 8) -> Figure | None:
     chart, axes = figure(1.1 + 0.42 * len(shown))
     places = np.arange(len(shown))
     axes.barh(places - 0.19, shown["before_ms"], height=0.36, color=COLORS["neutral"], label="before")
-    colors = [COLORS["main"]] * len(shown)
-    colors[0] = COLORS["bad" if shown["change_ms"].iloc[0] > 0 else "good"]
     after = axes.barh(places + 0.19, shown["after_ms"], height=0.36, color=COLORS["main"], label="after")
     for place, (_, row) in enumerate(shown.iterrows()):
         share = f" ({percent(row['share_pct'])} of the change)" if abs(row["share_pct"]) >= 5 else ""
@@ -52,7 +49,7 @@ def operator_changes(causes: pd.DataFrame, count: int = 8) -> Figure | None:
         end = (max(row["before_ms"], row["after_ms"]), place)
         axes.annotate(text, end, (6, 0), textcoords="offset points", va="center", weight="bold" if share else None)
     chart.legend(loc="outside upper right", ncols=2)
-    after[0].set_color(colors[0])
+    after[0].set_color(COLORS["bad" if shown["change_ms"].iloc[0] > 0 else "good"])
     axes.set_yticks(places, [label(op, 40) for op in shown["op"]])
     axes.set_ylim(len(shown) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
@@ -70,10 +67,11 @@ def operator_history(history: pd.DataFrame, times: pd.DataFrame, causes: pd.Data
     timed = runs[[*IDENTITY, "run", "commit"]].assign(place=np.arange(len(runs))).merge(times)
     chart, axes = figure(3.2)
     ops = causes["op"][causes["change_ms"].abs().sort_values(ascending=False, kind="stable").index[:count]]
-    others = [color for color in PALETTE if color != COLORS["bad"]]
+    leading = COLORS["bad" if causes["verdict"].iloc[0] == "regressed" else "good"]
+    others = [color for color in PALETTE if color not in (COLORS["bad"], COLORS["good"])]
     for rank, op in enumerate(ops):
         own = timed[timed["op"] == op].groupby("place")["value"].median().reindex(timed["place"].unique(), fill_value=0)
-        color, width = (others[(rank - 1) % len(others)], 1.1) if rank else (COLORS["bad"], 2.2)
+        color, width = (others[(rank - 1) % len(others)], 1.1) if rank else (leading, 2.2)
         axes.plot(own.index, own, color=color, linewidth=width, label=label(op, 32), zorder=9 - min(rank, 6))
     measured = np.flatnonzero(np.isfinite(runs["value"]))
     axes.axvline(measured[-causes["runs_since"].iloc[0]] - 0.5, color=COLORS["ink"], linewidth=0.8, linestyle="--")
@@ -136,7 +134,7 @@ def _limits(values: np.ndarray, levels: np.ndarray, headroom: float) -> tuple[fl
     """A range that holds the levels, the newest run and all but the wildest spikes, and is not so tight as to alarm."""
     reach = max(6 * np.quantile(np.abs(values - levels), 0.85), np.ptp(levels), 0.05 * np.abs(levels).max())
     shown = np.r_[levels, values[-2:], values[np.abs(values - levels) <= reach]]
-    span = max(np.ptp(shown), 0.02 * np.abs(shown).max()) or 1.0
+    span = max(np.ptp(shown), 0.08 * np.abs(shown).max()) or 1.0
     middle = shown.min() / 2 + shown.max() / 2
     return middle - 0.62 * span, middle + (0.5 + headroom) * span
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from perfutils.stats.changepoints_robust import MIN_LEVEL, REACH, Floats, level, spread
+from perfutils.stats.changepoints.robust import MIN_LEVEL, REACH, Floats, level, spread
 
 Counts = NDArray[np.int64]
 

@@ -44,7 +44,7 @@ def number_events(history: pd.DataFrame, spans: list[tuple[int, int, int]]) -> p
 
 
 def _shared_points(low: np.ndarray, best: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """A point in each range from `low` to `high`, such that few are needed: the one that most call `best` goes first."""
+    """A point in each range from `low` to `high`, chosen so that many share one, and most have their `best`."""
     points, left = best.copy(), np.arange(len(best))
     while len(left):
         candidates, votes = np.unique(best[left], return_counts=True)

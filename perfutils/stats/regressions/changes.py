@@ -7,17 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from perfutils.results import IDENTITY, SERIES
+from perfutils.results.metrics import OPERATOR_METRIC
 from perfutils.stats import intervals
-from perfutils.stats.causes import context_changes
+from perfutils.stats.causes import context_changes, no_causes, operator_causes, operator_times
 from perfutils.stats.changepoints import MIN_CHANGE_PCT, misfits, normalize
-from perfutils.stats.changepoints_robust import MIN_LEVEL, REACH, Floats, inflation, is_large, level, spread
+from perfutils.stats.changepoints.robust import MIN_LEVEL, REACH, Floats, is_large, level, spread
 from perfutils.stats.drift import PLAUSIBLE
-from perfutils.stats.history import describe_rows, each_series
-from perfutils.stats.regressions_events import number_events
-
-__all__ = ["list_changes", "list_drifts", "list_unconfirmed"]
-
-SPIKE_SIGMAS = 4.0  # A run this far from its level is not noise.
+from perfutils.stats.regressions.events import number_events
+from perfutils.stats.regressions.history import describe_rows, each_series
+from perfutils.stats.regressions.sizes import SPIKE_SIGMAS, chance_of_fit, measure_steps, usual_inflation
 
 _CONTEXT_RUNS = 5  # The runs on each side of a change whose context is compared.
 
@@ -44,8 +43,9 @@ def each_step(history: pd.DataFrame) -> Iterator[Step]:
 def list_changes(history: pd.DataFrame, min_change_pct: float = MIN_CHANGE_PCT) -> pd.DataFrame:
     """A row for each change in the result of `fit_levels`.
 
-    - `before`, `after`, `change_pct`, `ci_low_pct`, `ci_high_pct`: the two levels, and the change with its 95% interval.
+    - `before`, `after`, `change_pct`, `ci_low_pct`, `ci_high_pct`: the levels, the change and its 95% interval.
     - `verdict`: regressed or improved. `recovered`: a regression after which the series came back, at `recovered_at`.
+      `is_recovery` marks the improvement that brought it back.
     - `time`, `run`, `commit_after`: the first run at the new level. `runs_since` counts from that run to the newest.
     - `suspects`: the commits at which the change may have begun. Noise and unmeasured commits widen the list.
     - `event`, `event_commit`: changes that one commit can explain share a number, and this is that commit.
@@ -58,7 +58,7 @@ def list_changes(history: pd.DataFrame, min_change_pct: float = MIN_CHANGE_PCT) 
     lasts, firsts = np.array([(step.before[-1], step.after[0]) for step in steps], int).reshape(-1, 2).T
     changes = describe_rows(history, firsts, "run", "main")
     changes["commit_before"], changes["commit_after"] = (history["commit"].array.take(rows) for rows in (lasts, firsts))
-    sizes = _measure([(values[step.before], values[step.after]) for step in steps])
+    sizes = measure_steps([(values[s.before], values[s.after]) for s in steps], usual_inflation(history))
     rising = history["higher_is_better"].to_numpy()[firsts]
     changes = changes.join(sizes.drop(columns="p_value"))
     changes["verdict"] = pd.array(intervals.direction(sizes["after"] - sizes["before"], rising), "str")
@@ -68,12 +68,36 @@ def list_changes(history: pd.DataFrame, min_change_pct: float = MIN_CHANGE_PCT) 
     ]
     changes["recovered"] = np.array([row is not None for row in returns], bool)
     changes["recovered_at"] = pd.array(["" if row is None else commits[row] for row in returns], "str")
+    changes["is_recovery"] = np.isin(firsts, [row for row in returns if row is not None])
     changes["runs_since"] = np.array([len(step.onward) for step in steps], int)
     changes["context_change"] = pd.array(
         [context_changes(contexts[s.before[-_CONTEXT_RUNS:]], contexts[s.after[:_CONTEXT_RUNS]]) for s in steps], "str"
     )
     changes["p_value"] = sizes["p_value"]
     return changes.join(number_events(history, [_plausible_span(step, values, commits) for step in steps]))
+
+
+def list_causes(changes: pd.DataFrame, history: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
+    """For each of `changes` that is in a latency, a row per operator: its `change_ms` and `share_pct`, largest first.
+
+    `runs` is the runs table with its `op_time` rows. `operator_causes` defines the other columns.
+    """
+    keys, times = ["series", "runs_since"], operator_times(runs)
+    # Operators add up to a benchmark's main time, not to its start-up or its memory.
+    latencies = changes[(changes["unit"] == "ms") & changes["main"] & (changes["metric"] != OPERATOR_METRIC)]
+    about = latencies[["series", *SERIES, "event", "time", "commit_after", "verdict", "runs_since"]]
+    if times.empty or latencies.empty:
+        return about[:0].reset_index(drop=True).join(no_causes())
+    steps = list(each_step(history))
+
+    def timed(side: list[np.ndarray]) -> pd.DataFrame:
+        members = history[["series", *IDENTITY, "commit", "run"]].take(np.concatenate(side))
+        since = np.repeat([len(step.onward) for step in steps], list(map(len, side)))
+        return members.assign(runs_since=since).merge(latencies[keys]).merge(times)
+
+    before, after = timed([step.before for step in steps]), timed([step.after for step in steps])
+    measured = latencies.assign(change_ms=latencies["after"] - latencies["before"])
+    return about.merge(operator_causes(before, after, measured, by=keys), on=keys)
 
 
 def list_drifts(history: pd.DataFrame, min_change_pct: float = MIN_CHANGE_PCT) -> pd.DataFrame:
@@ -84,6 +108,7 @@ def list_drifts(history: pd.DataFrame, min_change_pct: float = MIN_CHANGE_PCT) -
     """
     values, levels = history["value"].to_numpy(float), history["level"].to_numpy()
     drift, step = history["drift"].to_numpy(), history["step"].to_numpy()
+    least = usual_inflation(history) if drift.any() else 1.0
     spans, facts = [], []
     for _, rows in each_series(history):
         for number in range(1, drift[rows].max(initial=0) + 1):
@@ -96,7 +121,12 @@ def list_drifts(history: pd.DataFrame, min_change_pct: float = MIN_CHANGE_PCT) -
             )
             spans.append((rows[first], rows[last]))
             facts.append(
-                (last - first + 1, len(rows) - first - 1, back is not None, _p_value(values[around], levels[around]))
+                (
+                    last - first + 1,
+                    len(rows) - first - 1,
+                    back is not None,
+                    chance_of_fit(values[around], levels[around], least),
+                )
             )
     firsts, lasts = np.array(spans, int).reshape(-1, 2).T
     drifts = describe_rows(history, firsts, "main")
@@ -138,49 +168,6 @@ def list_unconfirmed(history: pd.DataFrame, min_change_pct: float = MIN_CHANGE_P
     rising = history["higher_is_better"].to_numpy()[firsts.astype(int)]
     unconfirmed = describe_rows(history, firsts.astype(int), "commit", "main").join(_compare(before, after, rising))
     return _largest_first(unconfirmed.assign(runs=runs.astype(int)))
-
-
-def _measure(pairs: list[tuple[Floats, Floats]]) -> pd.DataFrame:
-    """Welch's interval for each pair of levels, without their spikes, and wider where runs resemble their neighbours."""
-    calm = [_without_spikes(before, after) for before, after in pairs]
-    welch = intervals.welch([before for before, _ in calm], [after for _, after in calm])
-    sizes = welch.rename(columns={"baseline": "before", "candidate": "after"})[["before", "after", "change_pct"]]
-    values = [normalize(np.concatenate(pair)) for pair in calm]
-    fits = [_two_means(x, len(before)) for x, (before, _) in zip(values, calm, strict=True)]
-    widening = np.sqrt([inflation(x - fit) for x, fit in zip(values, fits, strict=True)])
-    on_logs = np.array([x.min() > 0 for x in values], bool)
-    with np.errstate(all="ignore"):
-        for end in ("ci_low_pct", "ci_high_pct"):
-            ratio, change = (100 + welch[end]) / (100 + welch["change_pct"]), welch["change_pct"]
-            sizes[end] = np.where(
-                on_logs, (100 + change) * ratio**widening - 100, change + (welch[end] - change) * widening
-            )
-    ticks = welch["step"] * [
-        np.abs(x).max() / np.abs(np.concatenate(pair)).max() for x, pair in zip(values, calm, strict=True)
-    ]
-    return sizes.assign(p_value=np.array(list(map(_p_value, values, fits, ticks)), float))
-
-
-def _without_spikes(before: Floats, after: Floats) -> tuple[Floats, Floats]:
-    old, new = before - level(before), after - level(after)
-    noise = spread(np.concatenate([old, new]))
-    # A coarse timer has no noise but its ticks, which are small beside a spike.
-    floor = abs(level(after) - level(before)) if not noise else 0
-    return (
-        before[np.abs(old) <= max(SPIKE_SIGMAS * max(noise, spread(old)), floor)],
-        after[np.abs(new) <= max(SPIKE_SIGMAS * max(noise, spread(new)), floor)],
-    )
-
-
-def _two_means(x: Floats, cut: int) -> Floats:
-    return np.repeat([x[:cut].mean(), x[cut:].mean()], [cut, len(x) - cut])
-
-
-def _p_value(values: Floats, fitted: Floats, tick: float = 0) -> float:
-    """Student's test that `fitted` is better than a constant. With no change there is one variance, so it is pooled."""
-    residuals, freedom = values - fitted, max(len(values) - 2, 1)
-    variance = max(float(residuals @ residuals) / freedom * inflation(residuals), tick**2 / 12)
-    return float(intervals.two_sided(fitted.std(), np.sqrt(variance / len(values)), np.float64(freedom)))
 
 
 def _return(step: Step, values: Floats, levels: Floats, min_change_pct: float) -> int | None:

@@ -7,10 +7,8 @@ import pandas as pd
 
 from perfutils.errors import InputError
 from perfutils.notes import warn
-from perfutils.results.narrowing import of_commits
+from perfutils.results.narrowing import same_commit
 from perfutils.stats.intervals import LEVEL
-
-__all__ = ["judge_alerts"]
 
 RECENT = 20
 
@@ -42,14 +40,14 @@ def judge_alerts(
     missed = outages.set_index("series")["runs_missed"]
 
     def judged(rows: pd.DataFrame, bad: pd.Series) -> pd.DataFrame:
-        never = pd.Series(False, rows.index)
         states = {
             "": ~bad,
-            "recovered": rows.get("recovered", never),
+            "recovered": rows.get("recovered", np.zeros(len(rows), bool)),
             "accepted": np.array([bool(commits & accepted) for commits in _suspects(rows)], bool),
             "old": rows["runs_since"] + missed.reindex(rows["series"], fill_value=0).to_numpy() > recent,
-            "weak": rows.get("p_value", never) * tests >= LEVEL,
         }
+        suspected = ~np.any(list(states.values()), axis=0)
+        states["weak"] = ~_are_discoveries(np.where(suspected, rows.get("p_value", 0.0), np.inf) * max(tests, 1))
         return rows.assign(gate=pd.array(np.select(list(states.values()), list(states), "fail"), "str"))
 
     return (
@@ -57,6 +55,15 @@ def judge_alerts(
         judged(drifts, drifts["verdict"] == "regressed"),
         judged(outages, outages["status"] == "began to fail"),
     )
+
+
+def _are_discoveries(expected: np.ndarray) -> np.ndarray:
+    """Benjamini and Hochberg's rule, given how many results as strong as each one chance would be expected to give.
+
+    With nothing changed it is as strict as Bonferroni's, but series that regress together vouch for one another.
+    """
+    ordered = np.sort(expected)
+    return expected <= ordered[ordered < LEVEL * np.arange(1, len(ordered) + 1)].max(initial=-1)
 
 
 def _suspects(rows: pd.DataFrame) -> list[set[str]]:
@@ -67,13 +74,12 @@ def _suspects(rows: pd.DataFrame) -> list[set[str]]:
 
 def _accepted(commits: Iterable[str], *alerts: pd.DataFrame) -> set[str]:
     """The full names of `commits`. One that explains nothing is only a warning: it may have aged out of the history."""
-    known = pd.DataFrame({"commit": sorted({name for rows in alerts for names in _suspects(rows) for name in names})})
+    known = {name for rows in alerts for names in _suspects(rows) for name in names}
     accepted: set[str] = set()
     for commit in filter(None, commits):
-        try:
-            accepted.update(of_commits(known, [commit])["commit"])
-        except InputError:
-            warn(f"--accept {commit} clears nothing: it is not one commit at which a change or a failure began.")
+        if not (matches := {name for name in known if same_commit(name, commit)}):
+            warn(f"--accept {commit} clears nothing: no change or failure began at that commit.")
+        accepted |= matches
     return accepted
 
 

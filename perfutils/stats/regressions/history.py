@@ -11,16 +11,12 @@ from perfutils import results
 from perfutils.errors import InputError
 from perfutils.notes import note, warn
 from perfutils.results.columns import first_rows, group_ids
-from perfutils.results.metrics import OPERATOR_METRIC
+from perfutils.results.metrics import INCIDENTAL_METRICS, OPERATOR_METRIC
 from perfutils.stats.changepoints import MIN_CHANGE_PCT
 from perfutils.stats.drift import read_levels
 
-__all__ = ["fit_levels", "order_history"]
-
 NAMES = ["series", *results.SERIES, "unit"]
 """The columns that say which series a row is about."""
-
-_CHECKS = ("max_output_error", "relative_output_error")  # `bench` fails a run on these; below that they are rounding.
 
 
 def order_history(
@@ -29,16 +25,17 @@ def order_history(
     """A runs table grouped by series, each in the order of its commits, so that a late rerun keeps its commit's place.
 
     Commits are ordered by commit time, else by when each was first measured. With no `metric`, all are kept but
-    operator times and output errors. `higher_is_better` holds patterns for metrics, other than rates, that should rise.
+    operator times and incidental ones. `higher_is_better` holds patterns for metrics, other than rates, that should rise.
 
     New columns: `series` (a label), `main` (the benchmark's main metric), `higher_is_better`, and `revision`, which
     counts the commits, or the times where there are none, across all series.
     """
     runs = results.runs_table(runs)
+    main = pd.MultiIndex.from_frame(results.select_metric(runs.drop_duplicates(results.SERIES))[results.SERIES])
     if metric:
         runs = results.select_metric(runs, metric)
-    elif not (aside := runs["metric"].isin([OPERATOR_METRIC, *_CHECKS])).all():
-        if checks := sorted(set(_CHECKS) & set(runs["metric"][aside].unique())):
+    elif not (aside := runs["metric"].isin([OPERATOR_METRIC, *INCIDENTAL_METRICS])).all():
+        if checks := sorted(set(INCIDENTAL_METRICS) & set(runs["metric"][aside].unique())):
             note(f"Not checked for changes unless --metric asks: {', '.join(checks)}.")
         runs = runs[~aside]
     runs = results.spread_failures(_one_row_per_run(runs).reset_index(drop=True))
@@ -50,8 +47,8 @@ def order_history(
     history = runs.assign(revision=revision).take(order).reset_index(drop=True)
     series = series[order]
     each = history.take(first_rows(series)).reset_index(drop=True)
-    each["series"] = results.series_labels(each)
-    each["main"] = each["series"].isin(results.select_metric(each)["series"])
+    each["series"] = _labels(each)
+    each["main"] = pd.MultiIndex.from_frame(each[results.SERIES]).isin(main)
     each["higher_is_better"] = _directions(each, higher_is_better)
     return history.assign(**{name: each[name].array.take(series) for name in ("series", "main", "higher_is_better")})
 
@@ -92,6 +89,14 @@ def describe_rows(history: pd.DataFrame, rows: Iterable[int], *more: str) -> pd.
     return picked[NAMES].assign(
         time=picked["time"].fillna(picked["commit_time"]), **{name: picked[name] for name in more}
     )
+
+
+def _labels(series: pd.DataFrame) -> pd.Series:
+    """Names that can be the subject of a sentence: "mv3 (cpu) peak_memory". A lone metric goes without saying."""
+    labels = results.series_labels(series[results.IDENTITY])
+    if series["metric"][series["metric"] != ""].nunique() > 1:
+        labels = (labels + " " + series["metric"]).str.rstrip()
+    return labels if labels.is_unique else results.series_labels(series)
 
 
 def _one_row_per_run(runs: pd.DataFrame) -> pd.DataFrame:

@@ -3,11 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from perfutils.stats.changepoints_robust import MIN_LEVEL, spread
-from perfutils.stats.history import describe_rows, each_series
+from perfutils.stats.changepoints.robust import MIN_LEVEL, spread
 from perfutils.stats.intervals import LEVEL
-
-__all__ = ["list_outages", "list_series"]
+from perfutils.stats.regressions.history import describe_rows, each_series
 
 MIN_RUNS = 2 * MIN_LEVEL  # A change needs a level on each side.
 STOPPED_AFTER = 3  # A series has stopped once it has missed this many of its longer gaps between runs.

@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import ndtri
 
-from perfutils.stats.changepoints_robust import MIN_LEVEL, REACH, Floats, inflation
+from perfutils.stats.changepoints.robust import MIN_LEVEL, REACH, Floats, inflation
 
 MARGIN = 6.5  # A split needs t² of 2 ln n, which the best of n places reaches by chance, plus this.
 WINDOW_MARGIN = 8.0  # A window has two ends to choose, so it needs this much more.

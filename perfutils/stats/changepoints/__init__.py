@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from perfutils.errors import InputError
-from perfutils.stats.changepoints_jumps import JUMP_SIGMAS, find_jumps, is_jump
-from perfutils.stats.changepoints_robust import MIN_LEVEL, REACH, Floats, inflation, is_large, level, spread, tamed
-from perfutils.stats.changepoints_shifts import find_shifts, shift_strength, threshold
+from perfutils.stats.changepoints.jumps import JUMP_SIGMAS, find_jumps, is_jump
+from perfutils.stats.changepoints.robust import MIN_LEVEL, REACH, Floats, inflation, is_large, level, spread, tamed
+from perfutils.stats.changepoints.shifts import find_shifts, shift_strength, threshold
 
 __all__ = ["find_change_points"]
 

@@ -1,0 +1,85 @@
+"""The phrases that the findings and charts about a history share."""
+
+import re
+import shlex
+from typing import Any
+
+import pandas as pd
+
+from perfutils.report.words import count, percent, quantity, short_commit, shorten
+from perfutils.results import IDENTITY
+from perfutils.stats.causes import EXPLAINED_PCT
+
+MOST = 8  # Findings of one kind. The tables hold the rest.
+GATE_NOTES = {
+    "accepted": "It has been accepted.",
+    "old": "It began too long ago to fail the gate.",
+    "weak": "It could still be chance, so it does not fail the gate until more runs agree.",
+}
+
+
+def short_hashes(text: str) -> str:
+    return re.sub(r"\w+", lambda word: short_commit(word[0]), text)
+
+
+def first_operator(causes: pd.DataFrame) -> dict[str, Any]:
+    """The row of the operator that moved most in one change; empty unless the operators explain the change."""
+    return causes.iloc[0].to_dict() if len(causes) and causes["explained_pct"].iloc[0] >= EXPLAINED_PCT else {}
+
+
+def cause_sentence(causes: pd.DataFrame) -> str:
+    """What one change's rows from `operator_causes` say, or "" when there are none."""
+    if causes.empty:
+        return ""
+    if not (first := first_operator(causes)):
+        return "The operators' times do not explain it, so look outside them: copies, threads or the machine."
+    before, after = quantity(first["before_ms"], "ms"), quantity(first["after_ms"], "ms")
+    story = f"went from {before} to {after}" if first["before_ms"] else f"is new and takes {after}"
+    others = causes[1:][lambda rows: rows["share_pct"].abs() >= 10].head(2)
+    shares = ", ".join(f"{op} {percent(share)}" for op, share in zip(others["op"], others["share_pct"], strict=True))
+    rest = f" ({shares})" if shares else ""
+    return f"In the profile, {first['op']} {story}: {percent(first['share_pct'])} of the change{rest}."
+
+
+def subject(rows: pd.DataFrame) -> str:
+    """The first row's series where all are one benchmark's, else how many series there are."""
+    return rows["series"].iloc[0] if is_one_benchmark(rows) else count(rows["series"].nunique(), "series")
+
+
+def is_one_benchmark(rows: pd.DataFrame) -> bool:
+    return len(rows.drop_duplicates(IDENTITY)) == 1
+
+
+def place(row: pd.Series) -> str:
+    """Where a change or a failure began: at a commit, else on a day, else some runs ago."""
+    if commit := _blamed(row):
+        return f"at commit {short_commit(commit)}"
+    when = f"{count(row['runs_since'], 'run')} ago" if pd.isna(row["time"]) else f"on {row['time']:%Y-%m-%d}"
+    return f"{when}, among the runs of commit {short_commit(row['commit_after'])}" if row["commit_after"] else when
+
+
+def next_step(row: pd.Series) -> str:
+    """What to do about a regression or a new failure."""
+    before, after = row["commit_before"], row["commit_after"]
+    if not before or not after:
+        return "Look at what changed then. Record each run's commit, and this report will name it."
+    accept = f"If the change is meant, pass --accept {shlex.quote(_blamed(row) or after)}."
+    if not _blamed(row):
+        return f"The code was the same on both sides, so look at the machine and its software. {accept}"
+    return f"Read git log {shlex.quote(short_hashes(f'{before}..{after}'))}. {accept}"
+
+
+def size(row: pd.Series) -> str:
+    return percent(abs(row["change_pct"])) if row["before"] else "from zero"
+
+
+def move(row: pd.Series) -> str:
+    return f"from {quantity(row['before'], row['unit'])} to {quantity(row['after'], row['unit'])}"
+
+
+def quoted_error(row: pd.Series) -> str:
+    return f'"{shorten(row["error"], 300)}"'
+
+
+def _blamed(row: pd.Series) -> str:
+    return row.get("event_commit", "" if row["commit_after"] == row["commit_before"] else row["commit_after"])
