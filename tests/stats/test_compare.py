@@ -3,8 +3,15 @@ import pytest
 from scipy import stats
 
 from perfutils import InputError
-from perfutils.stats.compare import compare_causes, compare_runs, geometric_means
-from perfutils.stats.compare_pairs import compare_context, compare_failures, pair_runs, unpaired_series
+from perfutils.stats.compare import (
+    compare_causes,
+    compare_context,
+    compare_failures,
+    compare_runs,
+    geometric_means,
+    pair_runs,
+    unpaired_series,
+)
 from tests.stats.made_up import many, noisy, series, together
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -123,6 +130,18 @@ def test_pairing_across_devices_is_pointed_out(warnings_heard):
 def test_sides_with_nothing_in_common_are_refused():
     with pytest.raises(InputError, match=r"no series in common.* a; b\..* c\."):
         pair_runs(together(scaled(1, benchmark="a"), scaled(1, benchmark="b")), scaled(1, benchmark="c"))
+
+
+def test_values_in_unlike_units_are_not_compared(warnings_heard):
+    with pytest.raises(InputError, match="no series in common"):
+        pair_runs(scaled(1), scaled(1, unit="cycles"))
+    assert "cannot be converted" in warnings_heard[0]
+
+
+def test_incidental_metrics_are_compared_only_on_request():
+    old, new = (together(scaled(1), series([error], metric="max_output_error", unit="")) for error in (1e-7, 5e-7))
+    assert compare(old, new).metric == "latency"
+    assert list(compare_runs(pair_runs(old, new, metric="max_output_error"))["verdict"]) == ["regressed"]
 
 
 def test_series_on_one_side_are_listed():

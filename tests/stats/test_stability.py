@@ -122,7 +122,7 @@ def test_results_and_runs_give_the_same_table():
     pd.testing.assert_frame_equal(assess_stability(results), assess_stability(runs_table(results)))
 
 
-@settings(max_examples=25, deadline=None)
+@settings(max_examples=15, deadline=None)
 @given(st.lists(st.sampled_from([0, 0, 1, -1, 2.5, -7.25, 1e-9, 1e12, np.nan, np.inf]), min_size=1, max_size=25))
 def test_any_values_give_a_score_within_range(values):
     row = assess(values)

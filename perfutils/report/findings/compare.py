@@ -10,7 +10,7 @@ from perfutils.report.finding import Finding
 from perfutils.report.findings.regressions import cause_sentence
 from perfutils.report.words import count, listing, percent, quantity, shorten
 from perfutils.stats.causes import EXPLAINED_PCT
-from perfutils.stats.compare import MIN_HISTORY, THRESHOLD_PCT, VERDICTS, geometric_means
+from perfutils.stats.compare.verdicts import MIN_HISTORY, THRESHOLD_PCT, VERDICTS, geometric_means
 from perfutils.stats.intervals import MIN_RUNS
 from perfutils.stats.stability import COARSE_PCT
 
@@ -197,6 +197,8 @@ def _evidence(row: Any) -> str:
     runs = f"{count(row.baseline_runs, 'run')} against {row.candidate_runs:,}"
     if row.basis == "threshold":
         return f"With {runs} there is no interval, but the two sides' samples are well apart."
+    if not _interval(row):
+        return ""
     source = runs if row.basis == "runs" else "the noise in its history"
     return f"The 95% interval, from {source}, is {_interval(row)}."
 
@@ -206,7 +208,7 @@ def _values(row: Any) -> str:
 
 
 def _interval(row: Any) -> str:
-    if pd.isna(row.ci_low_pct):
+    if not math.isfinite(row.ci_low_pct):
         return ""
     return f"{percent(row.ci_low_pct, signed=True)} to {percent(row.ci_high_pct, signed=True)}"
 

@@ -10,8 +10,6 @@ from perfutils.report.words import count, listing, number, percent
 from perfutils.stats.intervals import LEVEL
 from perfutils.stats.stability import rank_stability
 
-__all__ = ["pool_findings", "ranking_findings"]
-
 NOTABLE_POINTS = 5  # Groups whose mean scores are closer than this are not set against each other.
 
 

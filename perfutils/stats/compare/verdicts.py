@@ -11,7 +11,7 @@ from perfutils.errors import InputError
 from perfutils.results.columns import first_rows, group_ids
 from perfutils.results.metrics import OPERATOR_METRIC
 from perfutils.stats.causes import operator_causes
-from perfutils.stats.compare_pairs import NAMED, SIDES
+from perfutils.stats.compare.pairs import NAMED, SIDES
 from perfutils.stats.intervals import (
     LEVEL,
     MIN_RUNS,
@@ -26,8 +26,6 @@ from perfutils.stats.intervals import (
     welch,
 )
 from perfutils.stats.noise import measure_noise
-
-__all__ = ["compare_causes", "compare_runs", "geometric_means"]
 
 VERDICTS = ["regressed", "improved", "inconclusive", "equivalent"]
 THRESHOLD_PCT = 10.0  # With no measure of the noise, only a larger change gets a verdict.

@@ -8,11 +8,10 @@ import pandas as pd
 from perfutils.errors import InputError
 from perfutils.notes import note, warn
 from perfutils.results import IDENTITY, SERIES, runs_table, select_metric, series_labels, spread_failures
-from perfutils.results.columns import RUN_KEY, first_rows, group_ids
-from perfutils.results.metrics import OPERATOR_METRIC
+from perfutils.results.columns import RUN_KEY, group_ids
+from perfutils.results.metrics import INCIDENTAL_METRICS, OPERATOR_METRIC
+from perfutils.results.narrowing import with_units_apart
 from perfutils.stats.causes import context_changes
-
-__all__ = ["compare_context", "compare_failures", "pair_runs", "unpaired_series"]
 
 SIDES = ("baseline", "candidate")
 NAMED = [*SERIES, "unit", "series"]
@@ -24,7 +23,7 @@ def pair_runs(
     """One runs table from tables of results or runs, with `role` (baseline, candidate or history) and `series`.
 
     Where each side has just one benchmark name, backend, device, OS, pool or set of tags, the two pair up whatever
-    they are called. `metric` is by default every metric. Operator times stay, with no `series`, to explain changes.
+    they are called. With no `metric`, all are kept but incidental ones. Operator times stay, with no `series`.
     """
     tables = {"baseline": runs_table(baseline), "candidate": runs_table(candidate)}
     same = [*RUN_KEY, "time", "source", "value"]
@@ -36,21 +35,15 @@ def pair_runs(
         _join_names(tables, column)
     # A run id is unique only within its side, and a failure on one side must not be charged to the other.
     runs = pd.concat([t.assign(role=role, run=role + ":" + t["run"]) for role, t in tables.items()], ignore_index=True)
-    operators, runs = runs[runs["metric"] == OPERATOR_METRIC], runs[runs["metric"] != OPERATOR_METRIC]
-    if metric:
-        runs = select_metric(pd.concat([runs, operators]), metric)
-        operators = operators[:0] if (runs["metric"] == OPERATOR_METRIC).any() else operators
-    blank = ~np.isfinite(runs["value"]) & (runs["error"] == "")
-    if missing := (blank & (runs["role"] != "history")).sum():
-        warn(f"{missing:,} measurements have neither a finite value nor an error, and were left out.")
-    runs = runs[~blank]
-    ids = group_ids(runs, [*SERIES, "unit"])
-    current = (runs["role"] != "history").to_numpy()
-    past = runs[~current & np.isin(ids, ids[current]) & runs["value"].notna()]
+    operators = runs[(runs["metric"] == OPERATOR_METRIC) & (runs["role"] != "history")]
+    runs = with_units_apart(_judged(runs, metric))
+    ids, current = group_ids(runs, SERIES), (runs["role"] != "history").to_numpy()
+    past = runs[~current & np.isin(ids, ids[current])]
     runs = pd.concat([spread_failures(runs[current].reset_index(drop=True)), past], ignore_index=True)
+    runs["series"] = series_labels(runs)
     _require_overlap(runs)
-    runs["series"] = series_labels(runs.assign(metric=_with_unit_if_needed(runs)))
-    runs = pd.concat([runs, operators[operators["role"] != "history"].assign(series="")], ignore_index=True)
+    if not (runs["metric"] == OPERATOR_METRIC).any():
+        runs = pd.concat([runs, operators.assign(series="")], ignore_index=True)
     return runs.assign(run=runs["run"].str.replace(r"^\w+:", "", regex=True))
 
 
@@ -65,7 +58,7 @@ def compare_failures(runs: pd.DataFrame) -> pd.DataFrame:
     runs = runs[runs["failed"].groupby(group_ids(runs, IDENTITY)).transform("any")]
     old, new = (runs[runs["role"] == side] for side in SIDES)
     before, after = (side.groupby("series").agg({"failed": "any", "value": "count"}) for side in (old, new))
-    before = before.reindex(after.index, fill_value=0)
+    before = before.astype(int).reindex(after.index, fill_value=0)
     broken = after.index[after["failed"] & ((before["failed"] == 0) | ((before["value"] > 0) & (after["value"] == 0)))]
 
     table = _tally(old).add_prefix("baseline_").join(_tally(new).add_prefix("candidate_"), how="outer")
@@ -119,27 +112,29 @@ def _join_names(tables: dict[str, pd.DataFrame], column: str) -> None:
     old, new = olds[0], news[0]
     name = f"{old} → {new}" if old and new and column != "tags" else new or old
     for role, table in tables.items():
-        tables[role] = table.assign(
-            **{column: table[column].mask(table[column] == (new if role == "candidate" else old), name)}
-        )
+        tables[role] = table.replace({column: {new if role == "candidate" else old: name}})
     say = note if column == "benchmark" else warn
     say(f"The sides were paired although they differ in {column}: {old or 'none'} against {new or 'none'}.")
 
 
-def _with_unit_if_needed(runs: pd.DataFrame) -> pd.Series:
-    """The metric's name, and its unit where it has two: values in different units are different series."""
-    ambiguous = runs.groupby(group_ids(runs, SERIES))["unit"].transform("nunique") > 1
-    return runs["metric"].mask(ambiguous, runs["metric"] + " [" + runs["unit"] + "]")
+def _judged(runs: pd.DataFrame, metric: str | None) -> pd.DataFrame:
+    """The rows that get a verdict or count as a failure."""
+    if metric:
+        runs = select_metric(runs, metric)
+    else:
+        if aside := sorted(set(INCIDENTAL_METRICS) & set(runs["metric"].unique())):
+            note(f"Not compared unless --metric asks: {', '.join(aside)}.")
+        runs = runs[~runs["metric"].isin([OPERATOR_METRIC, *aside])]
+    blank = ~np.isfinite(runs["value"]) & (runs["error"] == "")
+    if missing := (blank & (runs["role"] != "history")).sum():
+        warn(f"{missing:,} measurements have neither a finite value nor an error, and were left out.")
+    return runs[~blank].reset_index(drop=True)
 
 
 def _require_overlap(runs: pd.DataFrame) -> None:
-    runs = runs[runs["role"] != "history"]
-    series = runs.take(first_rows(group_ids(runs, [*SERIES, "unit", "role"])))
-    if series.duplicated([*SERIES, "unit"]).any():
-        return
-    names = series_labels(series.assign(metric=_with_unit_if_needed(series)))
-    old, new = ("; ".join(names[series["role"] == side][:3]) or "none" for side in SIDES)
-    raise InputError(
-        f"the sides have no series in common. The baseline has {old}. The candidate has {new}. "
-        "Pick one of each with --models, or pass --ignore-tags."
-    )
+    old, new = (runs.loc[runs["role"] == side, "series"].drop_duplicates() for side in SIDES)
+    if not old.isin(new).any():
+        raise InputError(
+            f"the sides have no series in common. The baseline has {'; '.join(old[:3]) or 'none'}. "
+            f"The candidate has {'; '.join(new[:3]) or 'none'}. Pick one of each with --models, or pass --ignore-tags."
+        )
