@@ -1,0 +1,102 @@
+"""The manual's commands run, its links lead somewhere, and its GitHub Actions example does what it says."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+import yaml
+
+from perfutils import open_store
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WORKFLOW = ROOT / "docs" / "examples" / "performance.yml"
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+
+
+@pytest.fixture
+def bash(need):
+    program = need(shutil.which("bash"), "bash is not installed")
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+
+    def run(script, folder, **variables):
+        command = [program, "-e", "-o", "pipefail", "-c", script]
+        env = {**os.environ, "PATH": path, **variables}
+        return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=900)
+
+    return run
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "(?:sh|python)")], ids=lambda page: page.name)
+def test_a_pages_commands_and_python_run_in_an_empty_folder(page, bash, tmp_path):
+    (tmp_path / ".example.py").write_text("\n".join(blocks(page, "python")), encoding="utf-8")
+    done = bash("\n".join([*blocks(page, "sh"), "python .example.py"]), tmp_path)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_a_file_and_a_heading(page):
+    broken = []
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+        path = page.parent / target if target else page
+        headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE) if anchor else []
+        anchors = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+        if not path.exists() or (anchor and anchor not in anchors):
+            broken.append(f"{target}#{anchor}")
+    assert broken == []
+
+
+def test_actionlint_accepts_the_workflow(need):
+    done = subprocess.run(
+        [need(shutil.which("actionlint"), "actionlint is not installed"), WORKFLOW], capture_output=True
+    )
+    assert done.returncode == 0, done.stdout
+
+
+def write_model(path, layers):
+    nodes = [onnx.helper.make_node("MatMul", [f"x{n}", "w"], [f"x{n + 1}"]) for n in range(layers)]
+    ends = [[onnx.helper.make_tensor_value_info(f"x{n}", onnx.TensorProto.FLOAT, [64, 128])] for n in (0, layers)]
+    weights = onnx.numpy_helper.from_array(np.eye(128, dtype=np.float32), "w")
+    graph = onnx.helper.make_graph(nodes, "chain", *ends, [weights])
+    onnx.save(onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 18)], ir_version=9), path)
+
+
+def test_the_workflow_keeps_history_and_stops_a_slower_pull_request(bash, tmp_path):
+    workflow = yaml.safe_load(WORKFLOW.read_text(encoding="utf-8"))
+    (tmp_path / "models").mkdir()
+    summary = tmp_path / "summary.txt"
+
+    def commit(layers):
+        write_model(tmp_path / "models/chain.onnx", layers)
+        git = "git init -q && git add models && git -c user.name=test -c user.email= commit -qm change"
+        return bash(f"{git} && git rev-parse HEAD", tmp_path).stdout.strip()
+
+    def run_job(event, **variables):
+        """The exit status of each step that this event runs, except the install."""
+        shutil.rmtree(tmp_path / "reports", ignore_errors=True)
+        summary.write_bytes(b"")
+        variables = {**workflow["env"], "GITHUB_STEP_SUMMARY": str(summary), **variables}
+        variables["BENCH_FLAGS"] += " --threads 1"
+        steps = [step for step in workflow["jobs"]["benchmark"]["steps"] if "run" in step][1:]
+        steps = [step for step in steps if event in step["if"] or "event_name" not in step["if"]]
+        return [bash(step["run"], tmp_path, **variables).returncode for step in steps]
+
+    base = commit(layers=1)
+    assert run_job("push", GITHUB_SHA=base, GITHUB_REF_NAME="main") == [0, 0, 0]
+    assert "Gate passed" in summary.read_text(encoding="utf-8")
+    stored = open_store(tmp_path / "perf-history").runs(metric="latency")
+    assert stored[["commit", "branch"]].to_numpy().tolist() == [[base, "main"]] * 5
+
+    assert run_job("pull_request", GITHUB_SHA=commit(layers=30), GITHUB_HEAD_REF="deeper", BASE=base) == [1, 0]
+    assert re.search("Gate failed.*MatMul", summary.read_text(encoding="utf-8"), re.DOTALL)
+    assert (tmp_path / "reports/compare/compare.html").exists()
