@@ -20,7 +20,7 @@ _RULES = {
     "peak_memory": (r"Peak working set size: *#", "bytes"),
 }
 # Model, seconds, peak bytes, CPU %, index.
-_SAMPLE = re.compile(r"^(.*),(\d[\d.e+-]{0,30}),(\d{1,20}),(-?\d{1,6}),(\d{1,12})[ \t]*$", re.MULTILINE)
+_SAMPLE = re.compile(r"^(.*),(\d++(?:\.\d++)?(?:e[-+]?\d++)?),(\d{1,20}),(-?\d{1,6}),(\d{1,12})[ \t]*$", re.MULTILINE)
 
 
 def read(file: File) -> list[Run] | None:

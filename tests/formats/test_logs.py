@@ -87,7 +87,9 @@ def test_perf_test_failure():
 
 def test_perf_test_result_file(warnings_heard):
     run = "a,b,0.002,1048576,50,0\r\na,b,3e-03,1048576,50,1\r\n\r\nMin Latency: 0.002 s\r\n"
-    table = read(run.replace("\n", "") + run + "..,0.5,1048576,50,0\n..,0.6,1048576,50,2\n", "out.csv")
+    table = read(
+        run.replace("\n", "") + run + "..,0.5,1048576,50,0\n..,50-.,1048576,50,1\n..,0.6,1048576,50,2\n", "out.csv"
+    )
     assert values(table, "latency") == [2, 3, 2, 3, 500, 600]
     assert table.groupby("benchmark")["run"].nunique().to_dict() == {"a,b": 2, "out": 1}
     assert "numbering breaks" in warnings_heard[0]
