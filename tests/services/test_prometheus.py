@@ -14,8 +14,9 @@ from prometheus_client.openmetrics.parser import text_string_to_metric_families
 from perfutils import open_store
 from perfutils.errors import InputError, ServiceError
 from perfutils.results import results_table, runs_table
-from perfutils.services.prometheus import Gateway, write_openmetrics
-from perfutils.services.prometheus_points import Naming
+from perfutils.services.prometheus.gauges import write_openmetrics
+from perfutils.services.prometheus.points import Naming
+from perfutils.services.prometheus.push import Gateway
 from tests.services import prometheus_servers as servers
 
 START_MS = 1_748_736_000_000  # 2025-06-01

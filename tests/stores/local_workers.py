@@ -10,7 +10,8 @@ from deltalake import DeltaTable, QueryBuilder
 
 from perfutils import notes, open_store
 from perfutils.errors import explain
-from perfutils.stores import local, local_files, local_log
+from perfutils.stores import local
+from perfutils.stores.local import log, parquet
 from tests.stores.contract import some_runs
 
 CONTEXT = multiprocessing.get_context("forkserver" if os.name == "posix" else "spawn")
@@ -73,8 +74,8 @@ def read_until(send, store, barrier, stop):
 
 def die_at(send, store, moment, compacting, first):
     """Import runs until `moment` comes in an import or a compaction, and be killed there."""
-    compact, write, commit = local.LocalStore._compact, local_files.write, local_log.DeltaTable.create_write_transaction
-    remove, in_compaction = local_log._remove, []
+    compact, write, commit = local.LocalStore._compact, parquet.write, log.DeltaTable.create_write_transaction
+    remove, in_compaction = log._remove, []
 
     def reached(now):
         if now == moment and bool(in_compaction) == compacting:
@@ -101,8 +102,8 @@ def die_at(send, store, moment, compacting, first):
         remove(*paths)
         reached("sweeping")
 
-    local.LocalStore._compact, local_files.write, local_log._remove = watched_compact, watched_write, watched_remove
-    local_log.DeltaTable.create_write_transaction = watched_commit
+    local.LocalStore._compact, parquet.write, log._remove = watched_compact, watched_write, watched_remove
+    log.DeltaTable.create_write_transaction = watched_commit
     add_runs(send, store, range(first, first + 30))
 
 

@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 
 from perfutils import InputError, open_store
 from perfutils.results import results_table, runs_table
-from perfutils.stores import is_store, local, local_files, local_log
+from perfutils.stores import is_store, local
+from perfutils.stores.local import log, parquet
 from tests.stores.contract import StoreContract, assert_same, day, mixed_history, one_run, some_runs
 from tests.stores.local_workers import read_with_deltalake
 
@@ -28,7 +29,7 @@ def tiny_parts(monkeypatch):
     """Sizes at which a few rows span row groups, files and parts, and set off compaction."""
     monkeypatch.setattr(local, "PART_ROWS", 50)
     monkeypatch.setattr(local, "LOOSE_FILES", 2)
-    monkeypatch.setattr(local_files, "GROUP_ROWS", 8)
+    monkeypatch.setattr(parquet, "GROUP_ROWS", 8)
 
 
 class TestContract(StoreContract):
@@ -71,10 +72,10 @@ def test_it_compacts_by_itself_and_deletes_what_it_replaced(tmp_path, tiny_parts
 
 def test_a_commit_against_an_old_version_fails(tmp_path):
     open_store(tmp_path).add(some_runs([0]))
-    stale = local_log.Snapshot.load(tmp_path)
+    stale = log.Snapshot.load(tmp_path)
     open_store(tmp_path).add(some_runs([1]))
     for replace in (False, True):
-        assert not stale.commit({0: local_files.from_frame(some_runs([1]), 3)}, replace)
+        assert not stale.commit({0: parquet.from_frame(some_runs([1]), 3)}, replace)
     assert len(list(tmp_path.glob("part=0/*"))) == 2
     assert_same(open_store(tmp_path).read(), some_runs([0, 1]))
 
@@ -85,10 +86,10 @@ def test_files_that_vanish_under_a_reader_make_it_start_again(tmp_path, tiny_par
     store.add(some_runs([0]))
 
     def slow_scan(*arguments):
-        monkeypatch.setattr(local, "scan", local_files.scan)
+        monkeypatch.setattr(local, "scan", parquet.scan)
         for number in range(1, 6):
             store.add(some_runs([number]))
-        return local_files.scan(*arguments)
+        return parquet.scan(*arguments)
 
     monkeypatch.setattr(local, "scan", slow_scan)
     if action == "add":
@@ -205,7 +206,7 @@ def test_places_that_are_not_stores(tmp_path, warnings_heard):
 
 
 def flip_a_bit_of_a_value(path):
-    column = pq.read_metadata(path).row_group(0).column(local_files.SCHEMA.names.index("value"))
+    column = pq.read_metadata(path).row_group(0).column(parquet.SCHEMA.names.index("value"))
     data = bytearray(path.read_bytes())
     data[column.data_page_offset + column.total_compressed_size - 2] ^= 1
     path.write_bytes(data)

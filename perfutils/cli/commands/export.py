@@ -51,20 +51,20 @@ def main(flags: Flags) -> None:
     if output and output.is_file() and output.resolve() == locate(flags.source).resolve():
         raise InputError(f"{output}: is the source too, and would be overwritten. Name another file to write.")
 
-    from perfutils.services import prometheus, prometheus_json
-    from perfutils.services.prometheus_points import Naming
+    from perfutils.services.prometheus import gauges, push, series_json
+    from perfutils.services.prometheus.points import Naming
     from perfutils.sources import read_runs
 
     naming = Naming.of(flags.series_name, flags.series_help, flags.series_tags, flags.name_parts)
-    gateway = None if flags.push is None else prometheus.Gateway(flags.push, flags.job)
+    gateway = None if flags.push is None else push.Gateway(flags.push, flags.job)
     runs = read_runs(flags.source, **{name: getattr(flags, name) for name in (*_FILTERS, *_READING)})
 
     if output:
         with replacing(output) as temporary, temporary.open("w", encoding="utf-8", newline="\n") as file:
             if flags.format == "json":
-                written = prometheus_json.write_series(runs, file, naming)
+                written = series_json.write_series(runs, file, naming)
             else:
-                written = prometheus.write_openmetrics(runs, file, naming, flags.merge_ties)
+                written = gauges.write_openmetrics(runs, file, naming, flags.merge_ties)
         if output.is_file() and output.parts[1:2] != ("dev",):  # The points may be going to /dev/stdout themselves.
             print(f"Wrote {_points(written)} to {output}.")
     if gateway:

@@ -6,8 +6,8 @@ import pytest
 
 from perfutils import InputError
 from perfutils.results import results_table, runs_table
-from perfutils.services.prometheus_json import write_series
-from perfutils.services.prometheus_points import Naming
+from perfutils.services.prometheus.points import Naming
+from perfutils.services.prometheus.series_json import write_series
 
 
 def google_benchmark(path, *rows):

@@ -20,8 +20,8 @@ from perfutils.progress import progress
 from perfutils.results import COLUMNS, Filters, runs_table
 from perfutils.results.columns import RUN_KEY, group_ids
 from perfutils.stores.base import Store, new_rows
-from perfutils.stores.local_files import Wanted, as_text, from_frame, scan, to_frame
-from perfutils.stores.local_log import Snapshot
+from perfutils.stores.local.log import Snapshot
+from perfutils.stores.local.parquet import Wanted, as_text, from_frame, scan, to_frame
 
 PART_ROWS = 500_000  # Bounds the work of one compaction, and the samples that `runs` holds at a time.
 LOOSE_FILES = 24  # The newest part is compacted when it has more files than this, and any other part into one file.

@@ -23,7 +23,7 @@ from deltalake.exceptions import DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction
 
 from perfutils.errors import InputError
-from perfutils.stores import local_files
+from perfutils.stores.local import parquet
 
 FORMAT_VERSION = 1
 FORMAT_PROPERTY = "perfutils.formatVersion"
@@ -53,7 +53,7 @@ class Snapshot:
             path = folder / unquote(file["path"])
             self.parts.setdefault(file["partition.part"], []).append(path)
             if (last := file.get("max.arrival")) is None:  # Another tool rewrote the file, and kept no statistics.
-                last = local_files.scan([path])["arrival"][-1].as_py() if file["num_records"] != 0 else -1
+                last = parquet.scan([path])["arrival"][-1].as_py() if file["num_records"] != 0 else -1
             self.next_arrival = max(self.next_arrival, last + 1)
 
     @classmethod
@@ -83,7 +83,7 @@ class Snapshot:
             try:
                 DeltaTable.create(
                     address,
-                    local_files.SCHEMA.append(pa.field("part", pa.int64(), nullable=False)),
+                    parquet.SCHEMA.append(pa.field("part", pa.int64(), nullable=False)),
                     partition_by=["part"],
                     name="perfutils",
                     description="Benchmark results, a row per sample.",
@@ -138,7 +138,7 @@ class Snapshot:
     def _write(self, relative: Path, part: int, rows: pa.Table) -> AddAction:
         path = self.folder / relative
         path.parent.mkdir(exist_ok=True)
-        local_files.write(rows, path)
+        parquet.write(rows, path)
         _flush(path.parent, self.folder)
         statistics = {
             "numRecords": len(rows),

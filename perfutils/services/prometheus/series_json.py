@@ -10,7 +10,7 @@ from perfutils.notes import warn
 from perfutils.results import IDENTITY
 from perfutils.results.columns import group_ids
 from perfutils.results.units import rescale
-from perfutils.services.prometheus_points import Naming, distinct_series, measured
+from perfutils.services.prometheus.points import Naming, distinct_series, measured
 
 DEFAULT_NAME = "concrete_compiler_benchmark_timing"
 DEFAULT_HELP = "Timings of various type of benchmarks in concrete compiler."

@@ -1,31 +1,28 @@
-"""Runs as Prometheus gauges: OpenMetrics text for a backfill, and the newest values for a Pushgateway.
+"""Runs as Prometheus gauges, and as OpenMetrics text for a backfill.
 
 Prometheus' tools merge or drop what collides, and report success. So every collision is refused here.
 """
 
 import math
 import re
-from collections.abc import Callable
-from typing import Any, NamedTuple, TextIO
-from urllib.parse import urlsplit
+from typing import NamedTuple, TextIO
 
 import numpy as np
 import pandas as pd
 
-from perfutils.errors import InputError, ServiceError
+from perfutils.errors import InputError
 from perfutils.notes import warn
-from perfutils.results import series_labels, spread_failures
+from perfutils.results import series_labels
 from perfutils.results.tags import as_text
 from perfutils.results.units import rescale
-from perfutils.services.prometheus_points import Naming, distinct_series, measured
+from perfutils.services.prometheus.points import Naming, distinct_series, measured
 
 DEFAULT_PREFIX = "perfutils"
-TIMEOUT_S = 30
 
 _BASE_UNITS = {"ms": ("seconds", 1.0, 1e3), "MiB": ("bytes", 2.0**20, 1.0), "%": ("ratio", 1.0, 100.0)}
 
 
-class _Gauge(NamedTuple):
+class Gauge(NamedTuple):
     """One series under its Prometheus name."""
 
     name: str
@@ -39,7 +36,7 @@ class _Gauge(NamedTuple):
 def write_openmetrics(runs: pd.DataFrame, file: TextIO, naming: Naming, merge_ties: bool = False) -> int:
     """Write every run for `promtool tsdb create-blocks-from openmetrics`. Returns the number of points."""
     runs = measured(runs)
-    gauges, ids, values = _gauges(runs, naming)
+    gauges, ids, values = as_gauges(runs, naming)
     if undated := int(runs["time"].isna().sum()):
         warn(f"{undated:,} of the points have no time of their own, and were given the present time.")
     times = runs["time"].fillna(pd.Timestamp.now("UTC").floor("s"))
@@ -68,81 +65,7 @@ def write_openmetrics(runs: pd.DataFrame, file: TextIO, naming: Naming, merge_ti
     return len(merged)
 
 
-class Gateway:
-    """A Pushgateway. It prints without the user name and password that its URL may hold."""
-
-    def __init__(self, url: str, job: str = DEFAULT_PREFIX) -> None:
-        self._url, self._job = url if "://" in url else f"http://{url}", job
-        try:
-            parts = urlsplit(self._url)
-            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        except ValueError:
-            usable = False
-        if not usable or parts.query or parts.fragment or "/metrics/job" in parts.path:
-            raise InputError("--push needs a Pushgateway's address, such as http://HOST:9091, without /metrics/job.")
-        if not job:
-            raise InputError("--job is empty. Give the push a name.")
-        self._url, self._shown = parts.geturl(), parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
-
-    def __str__(self) -> str:
-        return self._shown
-
-    def push(self, runs: pd.DataFrame, naming: Naming) -> int:
-        """Replace the group of this job and these series tags with each series' newest value. Returns how many."""
-        from prometheus_client import CollectorRegistry, push_to_gateway
-        from prometheus_client.metrics_core import GaugeMetricFamily
-
-        if "job" in naming.tags:
-            raise InputError("--series-tags: a push has its own label named job. Set that with --job.")
-        runs = spread_failures(runs)
-        # A series whose newest run failed is left out, since an older value would pass for a current one.
-        runs = measured(runs[~pd.Index(distinct_series(runs)[0]).duplicated(keep="last")])
-        families: dict[str, GaugeMetricFamily] = {}
-        gauges, _, values = _gauges(runs, naming)
-        for gauge, value in zip(gauges, values.tolist(), strict=True):
-            family = families.setdefault(gauge.name, GaugeMetricFamily(gauge.name, gauge.help))
-            family.add_sample(gauge.name, gauge.labels, value)
-        registry = CollectorRegistry(auto_describe=False)
-        registry.register(_Collected(list(families.values())))
-        group = {_legal(name): as_text(value) for name, value in naming.tags.items()}
-        push_to_gateway(self._url, self._job, registry, group, TIMEOUT_S, handler=self._handler)
-        return len(runs)
-
-    def _handler(self, url: str, method: str, timeout: float, headers: Any, data: bytes) -> Callable[[], None]:
-        import requests
-
-        def send() -> None:
-            # A redirect would turn the push into a GET, which succeeds and stores nothing. And older clients write
-            # a space in the path as +, which the gateway keeps.
-            address = self._url.rstrip("/") + url.removeprefix(self._url.rstrip("/")).replace("+", "%20")
-            try:
-                reply = requests.request(
-                    method, address, data=data, headers=dict(headers), timeout=timeout, allow_redirects=False
-                )
-            except requests.RequestException as error:
-                cause = re.search(r"\[(?:Errno -?\d+|WinError \d+|SSL[^]]*)\] ([^'\"(]+)|(timed out)", str(error))
-                why = (cause[1] or cause[2]).strip().lower() if cause else type(error).__name__
-                raise ServiceError(f"{self}: the push failed ({why}). Check that a Pushgateway is there.") from None
-            page = "html" in reply.headers.get("Content-Type", "")
-            if page or reply.status_code not in (200, 202):
-                said = "a web page" if page else " ".join(reply.text[:300].split()) or reply.reason
-                raise ServiceError(
-                    f"{self}: the push was not accepted (HTTP {reply.status_code}, {said}). "
-                    "Check the address and the credentials."
-                )
-
-        return send
-
-
-class _Collected:
-    def __init__(self, families: list[Any]) -> None:
-        self._families = families
-
-    def collect(self) -> list[Any]:
-        return self._families
-
-
-def _gauges(runs: pd.DataFrame, naming: Naming) -> tuple[list[_Gauge], np.ndarray, np.ndarray]:
+def as_gauges(runs: pd.DataFrame, naming: Naming) -> tuple[list[Gauge], np.ndarray, np.ndarray]:
     """The gauges, each run's place among them, and each run's value in base units."""
     ids, series = distinct_series(runs)
     meanings: dict[tuple[str, str], str] = {}
@@ -152,14 +75,14 @@ def _gauges(runs: pd.DataFrame, naming: Naming) -> tuple[list[_Gauge], np.ndarra
             raise InputError(f"the {kind}s {other!r} and {meaning!r} would both be {name} in Prometheus. {remedy}")
         return name
 
-    gauges: dict[str, _Gauge] = {}
+    gauges: dict[str, Gauge] = {}
     scales = []
     for one in series:
         metric, (top, slash, bottom) = one["metric"], one["unit"].partition("/")
         base, *scale = _BASE_UNITS.get(top, ("", 1.0, 1.0))
         scales.append(scale)
         suffix = base and f"_{base}" + (f"_per_{'second' if bottom == 's' else bottom}" if slash else "")
-        name = _legal(f"{naming.name or DEFAULT_PREFIX}_{metric.removesuffix(suffix)}{suffix}")
+        name = legal_name(f"{naming.name or DEFAULT_PREFIX}_{metric.removesuffix(suffix)}{suffix}")
         claim("metric", name, metric, "Export them one at a time, with --metric and --series-name.")
 
         tags = {"benchmark": one["benchmark"], **naming.point_tags(one), "unit": "" if base else one["unit"]}
@@ -168,16 +91,16 @@ def _gauges(runs: pd.DataFrame, naming: Naming) -> tuple[list[_Gauge], np.ndarra
                 raise InputError(f"--series-tags: the results already have {tag}={tags[tag]!r}. Rename the tag.")
             tags[tag] = as_text(value)
         remedy = "Rename one, or drop one with --ignore-tags."
-        labels = {claim("tag", _legal(tag), tag, remedy): value for tag, value in tags.items() if value}
+        labels = {claim("tag", legal_name(tag), tag, remedy): value for tag, value in tags.items() if value}
 
         help = naming.help or f"Benchmark metric {metric}: the median of a run's samples."
-        gauge = _Gauge(name, help, dict(sorted(labels.items())))
+        gauge = Gauge(name, help, dict(sorted(labels.items())))
         if gauges.setdefault(str(gauge), gauge) is not gauge:
             raise InputError(f"two series would both be {gauge} in Prometheus. Filter one out, or change a tag.")
     return list(gauges.values()), ids, rescale(runs["value"].to_numpy(), *np.array(scales)[ids].T)
 
 
-def _legal(name: str) -> str:
+def legal_name(name: str) -> str:
     """`name` in the letters that every version of Prometheus takes. Names that start with __ are its own."""
     name = re.sub(r"[^A-Za-z0-9_]", "_", name)
     return name if name[:1].isalpha() else f"_{name.lstrip('_')}"

@@ -1,0 +1,1 @@
+"""Runs as points for Prometheus: series JSON, OpenMetrics for a backfill, and a push."""
