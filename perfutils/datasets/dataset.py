@@ -63,7 +63,7 @@ class Dataset:
 
     @cached_property
     def tables(self) -> pd.DataFrame:
-        """A row for each table that is written: its `sheet`, `rows`, `runs`, `failed` runs, and `first` and `last` time."""
+        """A row for each table that is kept: its `sheet`, `rows`, `runs`, `failed` runs, `first` and `last` time."""
         listed = [
             {"sheet": f"table{number}", **_labels(table), "rows": len(table["rows"]), "table_name": table["table_name"]}
             for tables in (self.private, self.public)
@@ -84,7 +84,7 @@ class Dataset:
         return frame.join(about, on=LABELS)[columns]
 
     def write(self, folder: files.Source, output_type: str = "excel") -> list[Path]:
-        """Write the tables in `folder` as "excel", "csv" or "json", and return the paths. "print" and "df" write none."""
+        """Write "excel", "csv" or "json" files in `folder`, and return their paths. "print" and "df" write none."""
         return layouts.write({"private": self.private, "public": self.public}, files.locate(folder), output_type)
 
     def as_text(self, output_type: str) -> str:

@@ -108,10 +108,10 @@ def test_coverage_spans_the_range_and_counts_a_split_job_once():
 
 def test_findings():
     found = all_findings(select())
-    assert found["1 series failed in every run, and so has no table."].detail.startswith("broken (mps)")
+    assert found["1 series failed in every run."].detail.startswith("broken (mps)")
     assert found["1 run failed, in 1 series."].detail.startswith("1 of 4 (25%) in mv3 (mps)")
     assert found["The public devices measured nothing on 4 of 6 days."].detail.endswith("2 Jun 2025 to 5 Jun 2025.")
-    assert "--any-os to match 1" in found["1 of 2 private tables has no public match."].next_step
+    assert "--any-os to match 1" in found["No public table matches 1 of the 2 private tables."].next_step
     assert {"1 job failed as a whole.", "3 series had fewer than 5 runs."} < found.keys()
 
 

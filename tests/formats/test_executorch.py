@@ -40,8 +40,8 @@ LAYOUTS = {
     "fetch's JSON": json.dumps({"private": [{"groupInfo": GROUP, "rows": ROWS, "table_name": "x"}], "public": []}),
     "CSV": f"{TITLE}\n{BODY}",
     "CSV with the JSON quoted": '"' + TITLE.replace('"', '""') + f'",,,,,,\n{BODY}',
-    "CSV that Excel split": '"{""model"":""mv3""","backend:""mps""","device:""iPhone 15 (private)""","arch:""iOS 18.0""",'
-    f"total_rows:3}},,\n{BODY}",
+    "CSV that Excel split": '"{""model"":""mv3""","backend:""mps""","device:""iPhone 15 (private)""",'
+    f'"arch:""iOS 18.0""",total_rows:3}},,\n{BODY}',
     "CSV with semicolons": f"{TITLE};;;\n" + BODY.replace(",", ";").replace("4.5", "4,5"),
     "workbook": workbook("table1", pd.DataFrame(ROWS), TITLE),
 }

@@ -16,9 +16,10 @@ from perfutils.formats.tables.convert import results_of
 from perfutils.formats.tables.grid import csv_grid, sheet_grids
 from perfutils.formats.tables.layout import tables_in
 from perfutils.formats.tables.records import json_records, parquet_table, record_table
-from perfutils.formats.tables.roles import Roles, is_measured, key_of
+from perfutils.formats.tables.roles import Roles
 from perfutils.formats.tables.table import Column, Table, short
 from perfutils.formats.tables.titles import drop_default_name, label
+from perfutils.formats.tables.vocabulary import is_measured, key_of
 from perfutils.notes import collect, note, warn
 from perfutils.results.columns import COLUMNS
 
@@ -76,7 +77,10 @@ def _read(file: File) -> pd.DataFrame | None:
         )
     drop_default_name([roles.table for roles in usable])
     _point_out_shared_series(usable, place)
-    return results_of(usable, place, file.options)
+    results = results_of(usable, place, file.options)
+    if results.empty:
+        raise InputError(f"{place}: by its status column, none of its benchmarks ran. Check why they were skipped.")
+    return results
 
 
 def _is_titled(file: File) -> bool:
@@ -108,9 +112,7 @@ def _sheets(file: File) -> list[Table]:
                 table.columns.append(Column("sheet", [grid.sheet], Column.constant("", len(table.lines)).codes))
         tables += found
     if not tables:
-        raise InputError(
-            f"{file}: no sheet has a header with rows of numbers under it. Check that it is the right file."
-        )
+        raise InputError(f"{file}: no sheet has a header with numbers under it. Check that it is the right file.")
     return tables
 
 
@@ -126,9 +128,7 @@ def _text(file: File) -> list[Table]:
     tables = list(tables_in(grid))
     filled = [row for row in grid.rows if any(row)]
     if not tables and filled and len(filled[0]) > 1 and len(set(map(len, filled[:50]))) == 1:
-        raise InputError(
-            f"{file}: has no header with rows under it. A table needs a line of column names, then its rows."
-        )
+        raise InputError(f"{file}: has no header with rows under it. Name the columns in its first line.")
     # In a log or a README, a few lines may happen to look like a table.
     rows = sum(len(table.lines) for table in tables)
     strays = len(filled) - rows - len(tables)

@@ -14,9 +14,10 @@ from perfutils.formats.base import Options
 from perfutils.formats.tables.cells import is_nothing
 from perfutils.formats.tables.dates import read_times
 from perfutils.formats.tables.measurements import Kind, measurements_in
-from perfutils.formats.tables.roles import Roles, key_of, metric_of
+from perfutils.formats.tables.roles import Roles
 from perfutils.formats.tables.table import Column, combine, short
 from perfutils.formats.tables.titles import without_pool
+from perfutils.formats.tables.vocabulary import key_of, metric_of
 from perfutils.notes import note, warn
 from perfutils.results.columns import first_rows
 from perfutils.results.ids import run_ids
@@ -34,7 +35,6 @@ def results_of(tables: list[Roles], place: str, options: Options) -> pd.DataFram
     parts = [_Part(roles, options) for roles in tables]
     ids = iter(run_ids(content for part in parts for content in part.contents()))
     pieces = [part.columns(ids) for part in parts]
-    sizes = [len(piece["value"]) for piece in pieces]
     frame: dict[str, Any] = {}
     for name, first in pieces[0].items():
         if isinstance(first, Column):
@@ -46,7 +46,7 @@ def results_of(tables: list[Roles], place: str, options: Options) -> pd.DataFram
     for name in ("time", "commit_time"):
         frame[name] = pd.DatetimeIndex(frame[name], tz="UTC")
     _describe(tables, place)
-    return pd.DataFrame(frame, index=pd.RangeIndex(sum(sizes)), copy=False)
+    return pd.DataFrame(frame, copy=False)
 
 
 class _Part:
@@ -109,11 +109,12 @@ class _Part:
     def _mapping(self, role: str, own_name: str) -> Column:
         """The columns of a role as one of JSON. A column named `own_name` may hold such JSON already."""
         columns = self.roles.columns[role]
+        given = self.roles.table.labels.get(own_name, "")
         if not columns:
-            return Column.constant("", self.size)
+            return Column.constant(given, self.size)
         codes = combine(*(column.codes for column in columns))
         firsts = first_rows(codes)
-        mappings: list[dict[str, str]] = [{} for _ in firsts]
+        mappings: list[dict[str, str]] = [decode_tags(given) if given else {} for _ in firsts]
         names: set[str] = set()
         for column in columns:
             name = plain_name(column.name) or "note"
@@ -164,7 +165,8 @@ class _Part:
         rows, values, codes = (array[self.nameless] for array in self.found[:3])
         marks, times, over = (np.array(one)[codes] for one in zip(*map(_fingerprint, self.found.kinds), strict=True))
         packed = np.empty(len(marks), [("kind", "<i8"), ("value", "<f8")])
-        packed["kind"], packed["value"] = marks, np.where(np.isnan(values), 0, values * times / over)
+        with np.errstate(over="ignore"):
+            packed["kind"], packed["value"] = marks, np.where(np.isnan(values), 0, values * times / over)
         order = np.lexsort((marks, self.runs))
         data, ends = packed[order].tobytes(), np.cumsum(np.bincount(self.runs)) * packed.itemsize
         rows = rows[first_rows(self.runs)]
@@ -215,7 +217,7 @@ def _describe(tables: list[Roles], place: str) -> None:
             for column in columns:
                 names[role][f'"{short(column.name, 40)}"'] = None
     said = []
-    for role, columns in names.items():
-        more = f" and {len(columns) - 20:,} more" if len(columns) > 20 else ""
-        said.append(f"{', '.join(list(columns)[:20])}{more} as {_WORDS.get(role, role)}")
+    for role, listed in names.items():
+        more = f" and {len(listed) - 20:,} more" if len(listed) > 20 else ""
+        said.append(f"{', '.join(list(listed)[:20])}{more} as {_WORDS.get(role, role)}")
     note(f"{place}: read {'; '.join(said)}.")

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -93,8 +92,6 @@ def _in_words(text: str) -> datetime | None:
 
 def read_times(table: Table, column: Column, day_first: bool | None) -> np.ndarray:
     """Each row's time in UTC, NaT where there is none. `day_first` counts only where the column leaves it open."""
-    if len(column.distinct) > 1000 and (times := _all_iso(column.texts)) is not None:
-        return times[column.codes]
     day_first = _order(table, column, day_first)
     moments = [moment_of(text, day_first) for text in column.texts]
     bad = [n for n, moment in enumerate(moments) if moment is None and not is_nothing(column.texts[n])]
@@ -105,17 +102,6 @@ def read_times(table: Table, column: Column, day_first: bool | None) -> np.ndarr
         warn(f"{problem}. Rows left with no time: {np.isin(column.codes, bad).sum()}.")
     tick = timedelta(microseconds=1)
     return column.spread([(one - _EPOCH) // tick if one else _NAT for one in moments], np.int64).view("M8[us]")
-
-
-def _all_iso(texts: list[str]) -> np.ndarray | None:
-    """The quick way, for a long column as programs write it."""
-    import pyarrow as pa
-
-    if re.fullmatch(r"\d{4}-\d\d-\d\d([T ][\d:.]+(Z|[-+][\d:]+)?)?", texts[0]):
-        kind = pa.timestamp("us", "UTC" if re.search(r"[-+Z]", texts[0][10:]) else None)
-        with suppress(pa.ArrowInvalid):
-            return pa.array([text or None for text in texts], pa.string()).cast(kind).to_numpy(False)
-    return None
 
 
 def _order(table: Table, column: Column, day_first: bool | None) -> bool:

@@ -9,6 +9,7 @@ from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, islice
 from typing import Any
 
@@ -34,6 +35,11 @@ class Grid:
     separator: str = ""
     sheet: str = ""
     cut: bool = False  # The text stops with no line end.
+
+    @cached_property
+    def first_cells(self) -> Counter[Any]:
+        """How many rows start with each cell."""
+        return Counter(row[0] for row in self.rows if row)
 
 
 def csv_grid(text: str, place: str) -> Grid:

@@ -12,8 +12,8 @@ from perfutils.formats.tables.cells import is_nothing, number_of, text_of
 from perfutils.formats.tables.dates import is_date
 from perfutils.formats.tables.grid import Grid
 from perfutils.formats.tables.numbers import FAILURE
-from perfutils.formats.tables.roles import is_measured, metric_of
-from perfutils.formats.tables.table import Column, Table, short
+from perfutils.formats.tables.table import Column, Table, check_cells, short
+from perfutils.formats.tables.vocabulary import is_measured, metric_of
 from perfutils.notes import note, warn
 from perfutils.results.units import is_unit, split_unit
 
@@ -33,11 +33,15 @@ _SEARCHED = 200  # The header and the first number stand among this many filled 
 def tables_in(grid: Grid) -> Iterator[Table]:
     """Each table in `grid`. Nothing where no row of words stands above a row with a number."""
     start = _find_header(grid)
-    above = grid.rows[:start]
+    above = grid.rows[: start or 0]
+    if start and (lost := sum(_has_value(row) and len(_texts(row)) >= len(_texts(grid.rows[start])) for row in above)):
+        header = f"{_line_word(grid)} {grid.lines[start]}"
+        warn(f"{grid.place}: took {header} for the header, and skipped the rows of numbers above it ({lost:,}).")
     while start is not None:
         names, body = _names(grid, start)
-        kept, start = _data_rows(grid, names, grid.rows[start], body)
+        kept, start = _data_rows(grid, len(names), start, body)
         if kept:
+            check_cells(len(kept), len(names), grid.place)
             rows = [grid.rows[row] for row in kept]
             rows = [row if len(row) >= len(names) else [*row, *[""] * (len(names) - len(row))] for row in rows]
             columns = [Column.of(name, [row[n] for row in rows]) for n, name in enumerate(names)]
@@ -95,17 +99,10 @@ def _find_header(grid: Grid) -> int | None:
     first_measured = next((row for row, texts in words if any(map(is_measured, texts))), -1)
     fresh = first_measured if first_measured > 0 and not _texts(grid.rows[first_measured - 1]) else None
 
-    def merit(candidate: tuple[int, list[str]]) -> tuple[int, bool, int, bool, bool]:
-        row, texts = candidate
-        named = len(set(texts) - {""})
+    def merit(row: int, texts: list[str]) -> tuple[int, ...]:
+        named, fits = len(set(texts) - {""}), len(grid.rows[row]) == length
         is_title = not _texts(grid.rows[row + 1]) or (usual == 1 and row + 1 != numbers[0][0])
-        return (
-            min(named, max(usual - 1, 2)),
-            len(grid.rows[row]) == length,
-            min(named, usual),
-            row == fresh,
-            not is_title,
-        )
+        return min(named, max(usual - 1, 2)), fits, min(named, usual), row == fresh, not is_title
 
     # Numbers above a header are details such as "Runs, 10": narrower than it, or set off by an empty row.
     candidates = [
@@ -113,7 +110,7 @@ def _find_header(grid: Grid) -> int | None:
         for row, texts in words
         if row < numbers[-1][0] and (row == fresh or all(len(one) < len(texts) for at, one in numbers if at < row))
     ]
-    return max(candidates, key=merit)[0]
+    return max(candidates, key=lambda one: merit(*one))[0]
 
 
 def _names(grid: Grid, header: int) -> tuple[list[str], int]:
@@ -165,15 +162,16 @@ def _under_groups(names: list[str], groups: list[str]) -> list[str]:
     return joined
 
 
-def _data_rows(grid: Grid, names: list[str], header: Sequence[Any], body: int) -> tuple[list[int], int | None]:
+def _data_rows(grid: Grid, width: int, top: int, body: int) -> tuple[list[int], int | None]:
     """The rows that hold data, and the row of the next table's header if there is one."""
-    width, known = len(names), {text.casefold() for text in _texts(header) if text}
+    header = grid.rows[top]
+    known = {text.casefold() for text in _texts(header) if text}
     suspects = _SUMMARY_SPELLINGS | {cell for cell in header if cell != ""} | {text_of(cell) for cell in header if cell}
     kept: list[int] = []
     skipped: dict[str, list[int]] = {"comment": [], "summary": [], "note": [], "cut": [], "short": []}
-    firsts: Counter[Any] | None = None
     following = None
-    for index, row in enumerate(islice(grid.rows, body, None), body):
+    for index in range(body, len(grid.rows)):
+        row = grid.rows[index]
         plain = len(row) == width and row[0] != "" and row[1 % width] != "" and suspects.isdisjoint(row[:3])
         if plain and not (type(row[0]) is str and row[0][0] in "#`-=: ") and grid.rows[index - 1]:
             kept.append(index)
@@ -184,6 +182,8 @@ def _data_rows(grid: Grid, names: list[str], header: Sequence[Any], body: int) -
             continue
         if _COMMENT.match(texts[0]) and texts[0].casefold() not in known:
             skipped["comment"].append(index)
+        elif row == header and body == top + 1:
+            continue  # A script wrote the header again each time that it added rows.
         elif _is_header(grid, index, texts, known):
             following = index
             break
@@ -195,8 +195,9 @@ def _data_rows(grid: Grid, names: list[str], header: Sequence[Any], body: int) -
         elif _is_summary(grid, index, texts, kept):
             skipped["summary"].append(index)
         elif len(filled) == 1 and width > 1 and not _has_value(row):
-            firsts = firsts or Counter(one[0] for one in grid.rows if one)
-            is_run = len(row) == width and texts[0] and (firsts[row[0]] > 1 or (width == 2 and not grid.sheet))
+            is_run = (
+                len(row) == width and texts[0] and (grid.first_cells[row[0]] > 1 or (width == 2 and not grid.sheet))
+            )
             (kept if is_run else skipped["note"]).append(index)
         elif (
             len(row) < width and grid.cut and index == len(grid.rows) - 1 and kept and len(grid.rows[kept[-1]]) >= width

@@ -9,8 +9,9 @@ import numpy as np
 from perfutils.errors import InputError
 from perfutils.formats.tables.cells import is_nothing
 from perfutils.formats.tables.numbers import FAILURE, settle
-from perfutils.formats.tables.roles import Roles, failure_in, key_of, metric_of
+from perfutils.formats.tables.roles import Roles
 from perfutils.formats.tables.table import Column, combine, short
+from perfutils.formats.tables.vocabulary import NOT_RUN, failure_in, key_of, metric_of
 from perfutils.notes import note, warn
 from perfutils.results.columns import first_rows
 from perfutils.results.metrics import plain_name
@@ -41,11 +42,12 @@ def measurements_in(roles: Roles, decimal_comma: bool | None) -> Measurements:
     table, columns = roles.table, roles.columns["metric"]
     values = settle(table, {column: roles.numbers(column) for column in columns}, decimal_comma)
     reported = _reported_failures(roles)
-    passed = reported == ""
+    skipped = _not_run(roles)
+    passed = (reported == "") & ~skipped
     parts = [_of_column(roles, one, *name, values[one], passed) for one, name in _names(columns).items()]
 
     # What is left: runs that say that they failed, and rows with no value at all.
-    left = np.ones(len(passed), bool)
+    left = ~skipped
     for part in parts:
         left[part.rows] = False
     rows = np.flatnonzero(left)
@@ -79,9 +81,20 @@ def _names(columns: list[Column]) -> dict[Column, tuple[str, str]]:
 def _reported_failures(roles: Roles) -> np.ndarray:
     errors = np.full(len(roles.table.lines), "", object)
     for column in (*roles.columns["status"], *roles.columns["error"]):
-        said = column.spread([failure_in(column, text) for text in column.texts])
+        said = column.spread([failure_in(column.name, text) for text in column.texts])
         errors = np.where(said != "", said, errors)
     return errors
+
+
+def _not_run(roles: Roles) -> np.ndarray:
+    """The rows whose status says that they never ran. They are no failures, and any number in them is a filler."""
+    table, skipped = roles.table, np.zeros(len(roles.table.lines), bool)
+    for column in roles.columns["status"]:
+        skipped |= column.mapped(lambda text: bool(NOT_RUN.fullmatch(text)), bool)
+    if skipped.any():
+        first = f"{table.line_word} {table.lines[int(skipped.argmax())]}"
+        warn(f"{table.place}: left out the rows that were skipped or cancelled ({skipped.sum():,}, from {first}).")
+    return skipped
 
 
 def _named_in_row(metric: str, column: str, unit: str) -> tuple[str, str]:
@@ -96,6 +109,8 @@ def _named_in_row(metric: str, column: str, unit: str) -> tuple[str, str]:
 
 def _unit_column(roles: Roles, name: str) -> Column | None:
     """The column that gives this metric's unit: one that is named for it, or else a general one."""
+    if not roles.columns["unit"]:
+        return None
     bare = [metric for metric, unit in (metric_of(column.name) for column in roles.columns["metric"]) if not unit]
     general = None
     for column in roles.columns["unit"]:

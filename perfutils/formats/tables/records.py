@@ -10,8 +10,8 @@ import pandas as pd
 
 from perfutils.errors import InputError
 from perfutils.files import check_size
-from perfutils.formats.tables.roles import is_measured, is_setting
-from perfutils.formats.tables.table import Column, Table, short
+from perfutils.formats.tables.table import Column, Table, check_cells, short
+from perfutils.formats.tables.vocabulary import is_measured, is_setting
 from perfutils.notes import note, warn
 from perfutils.results.columns import COLUMNS
 
@@ -29,7 +29,6 @@ _GROUPS = {
     "info",
     "labels",
 }
-_MAX_CELLS = 100_000_000
 
 
 def json_records(documents: list[Any], place: str) -> list[dict[str, Any]]:
@@ -91,11 +90,8 @@ def record_table(records: list[dict[str, Any]], place: str) -> Table:
     if any(isinstance(value, dict) for record in records for value in record.values()):
         records = [dict(_flatten(record)) for record in records]
     names = dict.fromkeys(name for record in records for name in record)
-    if len(names) * len(records) > _MAX_CELLS:
-        raise InputError(
-            f"{place}: its {len(records):,} records have {len(names):,} different keys. Give them the same."
-        )
-    cells = {name: [record.get(name) for record in records] for name in names}
+    check_cells(len(records), len(names), place)
+    cells: dict[str, list[Any]] = {name: [record.get(name) for record in records] for name in names}
     lists = {name for name, column in cells.items() if list in set(map(type, column))}
     listed = {name for name in lists if is_measured(name) and all(map(_are_samples, cells[name]))}
     for name in sorted(lists - listed):
@@ -110,6 +106,7 @@ def record_table(records: list[dict[str, Any]], place: str) -> Table:
     for name in listed:
         cells[name] = [cell if isinstance(cell, list) else [cell] for cell in cells[name]]
     sizes = [max(1, *map(len, row)) for row in zip(*(cells[name] for name in listed), strict=True)]
+    check_cells(sum(sizes), len(cells), place)
     owners = np.repeat(np.arange(len(records)), sizes)
     columns = []
     for name, column in cells.items():
@@ -136,10 +133,12 @@ def parquet_table(data: bytes, place: str) -> Table | pd.DataFrame:
         file = pq.ParquetFile(io.BytesIO(data))
         about = file.metadata
         stored = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
-        check_size(max(stored, about.num_rows * about.num_columns), place)
+        check_size(stored, place)
+        check_cells(about.num_rows, 1, place)
         table = file.read()
         if set(COLUMNS) <= set(table.column_names):
             return table.select(COLUMNS).to_pandas(ignore_metadata=True)
+        check_cells(table.num_rows, table.num_columns, place)
         if any(pa.types.is_nested(kind) for kind in table.schema.types):
             return record_table(table.to_pylist(), place)
         columns = []

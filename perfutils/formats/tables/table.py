@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from perfutils.errors import InputError
+from perfutils.files import MAX_BYTES
 from perfutils.formats.tables.cells import text_of
 
 
@@ -57,6 +59,14 @@ class Table:
         """Where the distinct cell at `position` first stands, for a message."""
         row = int(np.argmax(column.codes == position))
         return f'{self.place}, {self.line_word} {self.lines[row]}, column "{short(column.name)}"'
+
+
+def check_cells(rows: int, columns: int, place: str) -> None:
+    """Refuse a table that is small only because most of its cells are left out."""
+    if rows * columns > MAX_BYTES // 8:
+        raise InputError(
+            f"{place}: {rows:,} rows by {columns:,} columns is over the limit of 1 GiB in memory. Split it."
+        )
 
 
 def combine(*codes: np.ndarray) -> np.ndarray:

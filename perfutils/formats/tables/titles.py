@@ -6,8 +6,9 @@ from typing import Any
 
 from perfutils.errors import InputError
 from perfutils.formats.tables.cells import text_of
-from perfutils.formats.tables.roles import key_of
 from perfutils.formats.tables.table import Table
+from perfutils.formats.tables.vocabulary import key_of
+from perfutils.results.tags import encode_tags
 
 _FIELDS = {"model": "benchmark", "backend": "backend", "device": "device", "arch": "os", "aws_type": "pool"}
 _OLDER_NAMES = {"inferencetime": "avg_inference_latency(ms)", "tps": "token_per_sec"}
@@ -19,7 +20,8 @@ _DEFAULT_SHEET = re.compile(
 
 def group_labels(group: dict[str, Any]) -> dict[str, str]:
     """The labels in one of ExecuTorch's `groupInfo` objects."""
-    return {label: text_of(group.get(field)) for field, label in _FIELDS.items()}
+    tags = encode_tags({field: group.get(field) for field in ("dtype", "mode")})
+    return {label: text_of(group.get(field)) for field, label in _FIELDS.items()} | {"tags": tags}
 
 
 def without_pool(device: str) -> str:

@@ -1,5 +1,7 @@
 """Which series were measured on which days."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
@@ -51,7 +53,13 @@ def coverage_calendar(coverage: pd.DataFrame, count: int = 40) -> Figure | None:
         shift = -0.18 if failed[row, column] else 0
         axes.text(column + shift, row, f"{runs[row, column]:.0f}", ha="center", va="center", fontsize=size)
     rows, columns = np.nonzero(failed > 0)
-    cross = {"marker": "X", "color": COLORS["bad"], "markeredgecolor": "white", "markersize": size + 1, "linestyle": ""}
+    cross: dict[str, Any] = {
+        "marker": "X",
+        "color": COLORS["bad"],
+        "markeredgecolor": "white",
+        "markersize": size + 1,
+        "linestyle": "",
+    }
     axes.plot(columns + np.where(runs[rows, columns] > 0, 0.22, 0), rows, **cross)
 
     axes.set_yticks(range(len(names)), names, fontsize=8.5)

@@ -35,7 +35,8 @@ def dataset_answer(
         if _day(first) != _day(last)
         else f" on {_day(first)}"
     )
-    what = f"{count(tables['benchmark'].nunique(), 'model')} on {count(tables['device'].nunique(), 'kind of device', 'kinds of device')}"
+    kinds = count(tables["device"].nunique(), "kind of device", "kinds of device")
+    what = f"{count(tables['benchmark'].nunique(), 'model')} on {kinds}"
     failures = f"{failed:,} of {count(len(runs), 'run')} failed." if failed else "No run failed."
     files = f" The tables are in {listing(path.name + '/' * path.is_dir() for path in written)}." if written else ""
     return f"The lab measured {what}{period}: {listing(sizes)}. {failures}{files}{stored}"
@@ -64,7 +65,7 @@ def failed_jobs(runs: pd.DataFrame) -> list[Finding]:
     look = "Sheet Failures has each job's id (column run), by which to find its log."
     found = []
     if len(never := tally[~tally["ok"]]):
-        headline = f"{count(len(never), 'series')} failed in every run, and so {'has' if len(never) == 1 else 'have'} no table."
+        headline = f"{count(len(never), 'series')} failed in every run."
         found.append(Finding("problem", headline, f"{_names(never.index)}.", look))
     if len(some := tally[tally["ok"]]):
         worst = next(some.itertuples())
@@ -122,7 +123,7 @@ def unmatched_tables(tables: pd.DataFrame, dropped: pd.DataFrame) -> list[Findin
     if alone.empty:
         return []
     near = int(among(alone, dropped[dropped["reason"] == "another OS"]).sum())
-    headline = f"{len(alone):,} of {count(len(private), 'private table')} {'has' if len(alone) == 1 else 'have'} no public match."
+    headline = f"No public table matches {len(alone):,} of the {count(len(private), 'private table')}."
     step = f"Pass --any-os to match {near:,} of them with the same device on another OS version." if near else ""
     devices = (f"{size:,} on {device} ({os})" for (device, os), size in alone.groupby(["device", "os"]).size().items())
     return [Finding("info", headline, f"{listing(devices)}.", step or "Judge them alone, or widen the range.")]

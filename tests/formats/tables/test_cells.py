@@ -2,7 +2,6 @@
 
 from datetime import UTC, datetime
 
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -129,9 +128,3 @@ def test_an_open_date_is_refused_until_a_flag_or_another_row_settles_it(read):
 def test_one_bad_date_loses_only_its_time(read, warnings_heard):
     assert read("date,latency\n2025-01-02,1\nsoon,2\n")["time"].isna().tolist() == [False, True]
     assert 'line 3, column "date": "soon"' in warnings_heard[0]
-
-
-@pytest.mark.parametrize("spelling", ["%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S%z", "%d %b %Y %H:%M"])
-def test_a_long_column_of_times(read, spelling):
-    times = pd.date_range("2025-01-01", periods=1100, freq="7min", tz="Asia/Kolkata" if "z" in spelling else "UTC")
-    assert read("timestamp,x\n" + "".join(f"{time:{spelling}},1\n" for time in times))["time"].tolist() == list(times)

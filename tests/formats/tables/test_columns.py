@@ -34,14 +34,14 @@ def test_a_header_gives_the_metric_and_its_unit(read, header, metric, unit, valu
 
 def test_each_role(read):
     (row,) = read(
-        "Unnamed: 0,UploadTime,Job ID,workflow_id,Test,EP,DeviceId,arch,sha,Branch,Threads,precision,Host,ort_version,x\n"
-        "0,2025-01-02 03:04,17,99,a,cpu,007 (private),18.0,1234e56,main,4,FP16,box,1.20,5\n"
+        "Unnamed: 0,UploadTime,Job ID,workflow_id,Test,EP,DeviceId,arch,sha,Branch,Threads,precision,Host,ort,x\n"
+        "0,2025-01-02 03:04,17,99,a,cpu,007 (private),18.0,1234e56,main,4,FP16,box,1.20.1,5\n"
     ).to_dict("records")
     labels = [row[name] for name in ("run", "benchmark", "backend", "device", "pool", "os", "commit", "branch")]
     assert labels == ["17", "a", "cpu", "007", "private", "18.0", "1234e56", "main"]
     assert (row["metric"], row["value"], row["time"].isoformat()) == ("x", 5, "2025-01-02T03:04:00+00:00")
     assert json.loads(row["tags"]) == {"precision": "FP16", "threads": "4"}
-    assert json.loads(row["context"]) == {"host": "box", "ort_version": "1.20"}
+    assert json.loads(row["context"]) == {"host": "box", "ort": "1.20.1"}
 
 
 def test_the_report_hears_how_each_column_was_read(tmp_path):
@@ -138,6 +138,17 @@ def test_failures_are_rows_and_gaps_are_not(read, warnings_heard):
 def test_an_exit_code_and_a_file_of_nothing_but_failures(read):
     assert read("model,x,exit_code\na,1,0\na,1,137\n")["error"].tolist() == ["", "exit_code: 137"]
     assert read("model,latency_ms,error\na,,no GPU\n")["error"].tolist() == ["no GPU"]
+
+
+def test_a_skipped_run_is_neither_a_zero_nor_a_failure(read, warnings_heard):
+    results = read("x,status\n1,pass\n0,skipped\n0,infra_error\n2,no errors\n")
+    assert results[["value", "error"]].fillna(-1).to_numpy().tolist() == [[1, ""], [-1, "infra_error"], [2, ""]]
+    assert "(1, from line 3)" in warnings_heard[0]
+
+
+@pytest.mark.parametrize("bar", ["0.2", "± 0.2"])
+def test_an_error_bar_is_no_failure(read, bar):
+    assert read(f"latency,error\n5,{bar}\n")[["value", "tags"]].to_numpy().tolist()[0] == [5, ""]
 
 
 def test_a_name_written_once_for_its_group_holds_below(read, warnings_heard):

@@ -95,6 +95,11 @@ def test_a_failed_run_after_a_gap_is_not_a_header(read):
     assert read("model,metric,value\na,time_ms,1\n\na,time_ms,OOM\na,time_ms,2\n")["error"].tolist() == ["", "OOM", ""]
 
 
+def test_numbers_above_the_header_are_not_lost_in_silence(read, warnings_heard):
+    assert read("a,1\nb,2\nmodel,latency\nc,3\n")["value"].tolist() == [3]
+    assert "took line 3 for the header, and skipped the rows of numbers above it (2)" in warnings_heard[0]
+
+
 def test_a_first_row_that_failed_is_not_the_header(read):
     assert read("model,ep,latency\na,cpu,OOM\nb,cpu,2\n")["error"].tolist() == ["OOM", ""]
 
@@ -131,6 +136,7 @@ def test_one_column(read, text):
         ("model,latency\na,1\nb,2,5\n", "line 3: has 3 cells under a header of 2"),
         ('model,latency\na,1\n"b,2\nc,3\n', "line 3: a quote opens here and never closes"),
         ("model,latency\n", "no header with rows under it"),
+        ("x,status\n0,skipped\n", "none of its benchmarks ran"),
         ("a,1.5\nb,2.5\n", "no header with rows under it"),
         ("model,owner\na,me\nb,you\n", "none of its columns"),
         ("model,t\na,1 ms\na,2 s\na,3\n", 'line 4, column "t": 3 has no unit'),
@@ -160,7 +166,7 @@ CELLS = st.sampled_from([*WORDS, "", "-", "1", "2.5", "1,234", "1e999", "3 ms", 
 
 
 @given(st.lists(st.lists(CELLS, max_size=5), max_size=6), st.sampled_from(",;\t|"))
-@example([["a", "b"], ["1e999 ms", "2"]], ",")
+@example([["a", "b"], ["1e999 GB", "1e999"], ["1 GB", "2"]], ",")
 def test_any_grid_gives_a_valid_table_or_a_clear_error(rows, separator):
     data = "\n".join(separator.join(row) for row in rows).encode() or b"x"
     with notes.collect():

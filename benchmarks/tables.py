@@ -1,0 +1,43 @@
+"""How fast plain tables are read, against pandas, which only parses them."""
+
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from perfutils import read_results
+from perfutils.report.workbook import write_workbook
+
+
+def wide(rows: int) -> pd.DataFrame:
+    chance = np.random.default_rng(rows)
+    labels = {"timestamp": pd.date_range("2025", periods=rows, freq="s"), "batch_size": chance.choice([1, 8], rows)}
+    metrics = {name: chance.gamma(9, 5, rows).round(4) for name in ("latency (ms)", "load_time_s", "PeakMemoryMB")}
+    return pd.DataFrame(labels | metrics)
+
+
+def seconds(read: object, path: Path, **options: object) -> float:
+    """The least CPU time of three."""
+    times = []
+    for _ in range(3):
+        start = time.process_time()
+        read(path, **options)
+        times.append(time.process_time() - start)
+    return min(times)
+
+
+with tempfile.TemporaryDirectory() as folder:
+    book, text = Path(folder, "sheets.xlsx"), Path(folder, "wide.csv")
+    write_workbook(book, {f"model{number}": wide(60) for number in range(100)}, mark=False)
+    ours = seconds(read_results, book)
+    for engine in ("openpyxl", "calamine"):
+        peer = seconds(pd.read_excel, book, sheet_name=None, engine=engine)
+        print(f"100 sheets of 60 rows: {ours:.2f} s, {ours / peer:.2f} × pandas.read_excel with {engine}")
+    for rows in (25_000, 250_000):
+        wide(rows).to_csv(text, index=False)
+        ours, peer = seconds(read_results, text), seconds(pd.read_csv, text, parse_dates=["timestamp"])
+        print(
+            f"CSV of {rows:,} rows: {ours:.2f} s, {1e6 * ours / rows:.0f} µs a row, {ours / peer:.0f} × pandas.read_csv"
+        )
