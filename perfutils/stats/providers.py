@@ -12,7 +12,7 @@ from perfutils.notes import note
 from perfutils.results import IDENTITY, select_metric, series_labels
 from perfutils.results.metrics import OPERATOR_METRIC
 from perfutils.results.tags import decode_tags, encode_tags
-from perfutils.stats.compare import THRESHOLD_PCT
+from perfutils.stats.compare.verdicts import THRESHOLD_PCT
 from perfutils.stats.intervals import MIN_RUNS, TOLERANCE_PCT, exceeds, judge, welch
 
 __all__ = ["compare_providers", "provider_operators"]

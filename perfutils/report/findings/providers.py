@@ -10,7 +10,7 @@ import pandas as pd
 
 from perfutils.report.finding import Finding
 from perfutils.report.words import count, listing, number, percent, quantity, shorten
-from perfutils.stats.compare import THRESHOLD_PCT
+from perfutils.stats.compare.verdicts import THRESHOLD_PCT
 from perfutils.stats.intervals import MIN_RUNS
 
 __all__ = ["provider_answer", "provider_figures", "provider_findings", "provider_matrix", "provider_profile_hint"]
