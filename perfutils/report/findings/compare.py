@@ -29,8 +29,7 @@ def compare_answer(comparison: pd.DataFrame, failures: pd.DataFrame, tolerance_p
     if "regressed" not in counts:
         sentences.append("No regression was found." if "inconclusive" in counts else "Nothing regressed.")
     for row in comparison[comparison["verdict"].isin(VERDICTS[:2])].drop_duplicates("verdict").itertuples():
-        most = " most," if counts[row.verdict] > 1 else ""
-        sentences.append(f"{row.series} {row.verdict}{most} by {_size(row)} ({_values(row)}).")
+        sentences.append(f"{row.series} {row.verdict} by {_size(row)} ({_values(row)}).")
     open_ = {"inconclusive": "inconclusive", "equivalent": f"unchanged to within {percent(tolerance_pct)}"}
     if len(comparison) > 1:
         parts = [
@@ -43,7 +42,11 @@ def compare_answer(comparison: pd.DataFrame, failures: pd.DataFrame, tolerance_p
         change = percent(row.change_pct, signed=True)
         sentences.append(f"{row.series} measured {change} ({_values(row)}), and is {open_[row.verdict]}.")
     for mean in geometric_means(comparison).head(1).query("series > 1").itertuples():
-        sentences.append(f"The geometric mean of {mean.metric} moved by {percent(mean.change_pct, signed=True)}.")
+        verdicts = set(comparison.loc[comparison["metric"] == mean.metric, "verdict"])
+        doubt = "" if verdicts & set(VERDICTS[:2]) else ", which may be noise"
+        sentences.append(
+            f"The geometric mean of {mean.metric} moved by {percent(mean.change_pct, signed=True)}{doubt}."
+        )
     return " ".join(sentences)
 
 
@@ -199,8 +202,9 @@ def _evidence(row: Any) -> str:
         return f"With {runs} there is no interval, but the two sides' samples are well apart."
     if not _interval(row):
         return ""
-    source = runs if row.basis == "runs" else "the noise in its history"
-    return f"The 95% interval, from {source}, is {_interval(row)}."
+    if row.basis == "runs":
+        return f"The 95% interval, from {runs}, is {_interval(row)}."
+    return f"The 95% interval, from its history, is {_interval(row)}; with {runs}, a spike would look the same."
 
 
 def _values(row: Any) -> str:

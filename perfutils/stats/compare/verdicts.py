@@ -40,7 +40,7 @@ _DETAILS = ["runs_needed", "baseline_runs", "candidate_runs", "p_value", "p_adju
 def compare_runs(
     runs: pd.DataFrame, tolerance_pct: float = TOLERANCE_PCT, higher_is_better: str | Iterable[str] | None = None
 ) -> pd.DataFrame:
-    """A row per series with values on both sides of a table from `pair_runs`, the worst regression first.
+    """A row per series with values on both sides of a table from `pair_runs`, regressions and main metrics first.
 
     `basis` says what the `verdict` rests on: runs (3 or more a side), history (the series' usual noise), or
     threshold (neither, so only a large and clean change counts). Rates are better when higher, and so are the
@@ -77,7 +77,8 @@ def compare_runs(
     )
     table["verdict"] = table["verdict"].mask(clear, direction(table["change_pct"], table["higher_is_better"]))
     table["runs_needed"] = table["runs_needed"].mask(untested, MIN_RUNS).mask(clear)
-    order = np.lexsort([-table["change_pct"].abs(), table["verdict"].map(VERDICTS.index).astype(int)])
+    main = table["series"].isin(results.select_metric(table)["series"])
+    order = np.lexsort([-table["change_pct"].abs(), ~main, table["verdict"].map(VERDICTS.index).astype(int)])
     table = table.rename(columns={"step": "timer_step"}).iloc[order].reset_index(drop=True)
     return table[[*NAMED[:-1], *_SHOWN, *_DETAILS, "series"]]
 
