@@ -98,6 +98,24 @@ def test_files_that_vanish_under_a_reader_make_it_start_again(tmp_path, tiny_par
         assert getattr(store, action)()["run"].nunique() == 6
 
 
+def test_a_log_listed_in_the_middle_of_a_commit_is_not_taken_for_damage(tmp_path, monkeypatch):
+    store = open_store(tmp_path)
+    for number in range(2):
+        store.add(some_runs([number]))
+    entry = tmp_path / "_delta_log" / f"{1:020}.json"
+    unseen = entry.rename(tmp_path / "unseen")
+
+    def open_with_a_gap(address):
+        monkeypatch.setattr(log, "DeltaTable", DeltaTable)
+        try:
+            return DeltaTable(address)
+        finally:
+            unseen.rename(entry)
+
+    monkeypatch.setattr(log, "DeltaTable", open_with_a_gap)
+    assert_same(store.read(), some_runs([0, 1]))
+
+
 def test_an_import_is_acknowledged_when_only_the_upkeep_after_it_fails(store, monkeypatch, tiny_parts, warnings_heard):
     commit = DeltaTable.create_write_transaction
 

@@ -44,7 +44,11 @@ class LocalStore(Store):
     def _add(self, results: pd.DataFrame, wait: bool) -> int:
         deadline = time.monotonic() + PATIENCE_S
         for attempt in count():
-            snapshot = Snapshot.load(self._folder) or Snapshot.create(self._folder)
+            if time.monotonic() > deadline:
+                raise ServiceError(f"{self.location}: other writers kept the store busy. Nothing was added: try again.")
+            if (snapshot := Snapshot.load(self._folder)) is None:
+                Snapshot.create(self._folder)
+                continue
             try:
                 stored = scan(_files(list(snapshot.parts.values())), _like(results))
             except FileNotFoundError as error:
@@ -56,12 +60,11 @@ class LocalStore(Store):
                 return 0
             rows = _by_part(from_frame(results, snapshot.next_arrival), snapshot.next_arrival)
             if snapshot.commit(rows):
+                files = Counter({part: len(paths) for part, paths in snapshot.parts.items()}) + Counter(list(rows))
                 break
-            if time.monotonic() > deadline:
-                raise ServiceError(f"{self.location}: other writers kept the store busy. Nothing was added: try again.")
             time.sleep(random.uniform(0, min(0.02 * (attempt + 1), 0.5)))
         try:
-            if _untidy(Counter({part: len(paths) for part, paths in snapshot.parts.items()}) + Counter(list(rows))):
+            if _untidy(files):
                 self._compact()
         except (OSError, InputError, MemoryError) as error:
             warn(f"The rows are stored, but the store could not be compacted: {explain(error)[1]}")
@@ -93,7 +96,7 @@ class LocalStore(Store):
             ) from error
 
     def _compact(self) -> None:
-        """Rewrite the parts that have too many files. If another writer gets in first, it does this in turn."""
+        """Rewrite up to two parts that have too many files. If another writer gets in first, it does this in turn."""
         snapshot = Snapshot.load(self._folder)
         if snapshot and (due := _untidy({part: len(paths) for part, paths in snapshot.parts.items()})):
             snapshot.sweep()  # First, so that the files replaced now stay for their readers until the next compaction.

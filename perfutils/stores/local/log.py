@@ -13,7 +13,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -59,30 +59,28 @@ class Snapshot:
     @classmethod
     def load(cls, folder: Path) -> "Snapshot | None":
         """The newest version, or None where no table has been made."""
-        with _explained(folder):
-            if not (folder / "_delta_log").is_dir():
-                return None
-            address = _address(folder)
-            try:
-                return cls(folder, DeltaTable(address))
-            except TableNotFoundError:
-                if any(folder.glob("part=*/*.parquet")):
-                    return cls(folder, DeltaTable(address))  # Just made by another writer, or else damaged.
-                return None
+        if not (folder / "_delta_log").is_dir():
+            return None
+        for _ in range(3):  # A listing of the log can have gaps while others commit. Real damage lasts.
+            with suppress(DeltaError, OSError):
+                return cls(folder, DeltaTable(_address(folder)))
+        has_rows = any(folder.glob("part=*/*.parquet"))
+        with _explained(folder), nullcontext() if has_rows else suppress(TableNotFoundError):
+            return cls(folder, DeltaTable(_address(folder)))
+        return None
 
     @classmethod
-    def create(cls, folder: Path) -> "Snapshot":
+    def create(cls, folder: Path) -> None:
         """Make an empty table, unless another writer gets there first."""
         folder.mkdir(parents=True, exist_ok=True)
         others = sorted(path.name for path in folder.iterdir() if not _HARMLESS.fullmatch(path.name))
         if others and not (folder / "_delta_log").is_dir():
             raise InputError(f"{folder}: is not a store, and holds {others[0]}. Name a new or empty folder.")
         (folder / "_delta_log").mkdir(exist_ok=True)
-        address = _address(folder)
         with _explained(folder):
             try:
                 DeltaTable.create(
-                    address,
+                    _address(folder),
                     parquet.SCHEMA.append(pa.field("part", pa.int64(), nullable=False)),
                     partition_by=["part"],
                     name="perfutils",
@@ -95,7 +93,6 @@ class Snapshot:
                 if not _entry(folder, 0).exists():
                     raise
             _flush(_entry(folder, 0), folder / "_delta_log", folder)
-            return cls(folder, DeltaTable(address))
 
     def commit(self, rows: dict[int, pa.Table], replace: bool = False) -> bool:
         """Add rows to some parts, or replace those parts, as the next version. False if another writer made it."""
