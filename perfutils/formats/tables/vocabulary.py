@@ -29,7 +29,7 @@ NAMES = {
 _SETTING = re.compile(
     r"(n|num|no|numberof|max)?(batch(es|size)?|bs|(cpu|omp|int(ra|er)op(num)?)?threads?(count)?|workers|streams|gpus"
     r"|(seq|sequence|prompt|input|output|context|ctx|gen|generation)(len|length)|(prompt|input|new)tokens|beams"
-    r"|concurrency|(input|image|img|problem|block|hidden)?size|resolution|bits|opset)"
+    r"|concurrency|(input|image|img|problem|block|hidden|(thread)?pool)?size|resolution|bits|opset)"
     r"|[mnk]|n(prompt|gen|depth)"
 )
 CONTEXT = re.compile(
@@ -50,6 +50,10 @@ PASSED = re.compile(r"ok(ay)?|pass(ed)?|succe(ss(ful)?|eded)|done|completed?|fin
 NOT_RUN = re.compile(r"skip(ped)?|not.run|pending|queued|running|cancell?ed|disabled", re.IGNORECASE)
 NO = re.compile(r"false|no|0(\.0)?", re.IGNORECASE)
 _MEASURED = re.compile(r"latenc|(^|_)times?(_|$)|duration|throughput|_per_s|(^|_)([fq]ps|values?|samples)$")
+_BARE_RATE = re.compile(
+    r"(?:.*_)?(?<!per_)(tok(?:en)?s|tok|ima?ge?s|img|ops|req(?:uest)?s|req|samples|frames|items|msgs|[kmg]i?b|bytes)"
+    r"_(?:s|sec|second)"
+)
 _INNER_UNIT = re.compile(r"(.+?)(?<!per)_(ms|us|ns|sec|seconds|[kmg]i?b|bytes)_(?!per_|s$|sec$)(.+)")
 
 
@@ -64,7 +68,9 @@ def metric_of(name: str) -> tuple[str, str]:
     """The metric and the unit that a header spells, as in "Latency [ms]", "latency_us_p50" or "PeakMemoryMB"."""
     name = " ".join(unicodedata.normalize("NFKC", name).split())[:300]
     stem, unit = split_unit(name, suffix=True)
-    if unit:
+    if (found := _BARE_RATE.fullmatch(plain_name(name))) and not re.search(r"(?i)time|latency|duration|[(\[/]", name):
+        stem, unit = name, f"{found[1]}/s"  # In tokens_s and throughput_mb_s the last word is no unit of time.
+    elif unit:
         inner, again = split_unit(stem, suffix=True)
         stem = inner if again.casefold() == unit.casefold() else stem
     elif (found := re.fullmatch(r"(.*)[(\[]([^()\[\]]+)[)\]](.+)", name)) and is_unit(found[2]):
