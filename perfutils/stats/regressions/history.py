@@ -24,8 +24,8 @@ def order_history(
 ) -> pd.DataFrame:
     """A runs table grouped by series, each in the order of its commits, so that a late rerun keeps its commit's place.
 
-    Commits are ordered by commit time, else by when each was first measured. With no `metric`, all are kept but
-    operator times and incidental ones. `higher_is_better` holds patterns for metrics, other than rates, that should rise.
+    Commits are ordered by commit time, else by when each was first measured. With no `metric`, all are kept
+    but operator times and incidental ones. Rates should rise, and metrics that match `higher_is_better`.
 
     New columns: `series` (a label), `main` (the benchmark's main metric), `higher_is_better`, and `revision`, which
     counts the commits, or the times where there are none, across all series.

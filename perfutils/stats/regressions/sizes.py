@@ -29,7 +29,7 @@ def measure_steps(pairs: list[tuple[Floats, Floats]], least_inflation: float = 1
     with np.errstate(all="ignore"):
         for end in ("ci_low_pct", "ci_high_pct"):
             by_ratio = (100 + change) * ((100 + welch[end]) / (100 + change)) ** widening - 100
-            sizes[end] = np.where(on_logs, by_ratio, change + (welch[end] - change) * widening)
+            sizes[end] = np.where(on_logs & (change > -100), by_ratio, change + (welch[end] - change) * widening)
     chances = [_chance_of_step(*pair, least_inflation, tick) for pair, tick in zip(pairs, welch["step"], strict=True)]
     return sizes.assign(p_value=np.array(chances, float))
 
