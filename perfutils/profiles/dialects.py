@@ -162,8 +162,7 @@ class OnnxRuntime(Decoder):
             return Kind(Role.NODE, name.removesuffix(NODE_SUFFIX), str(tid), op or UNKNOWN, provider or UNKNOWN)
         parent, plugin_parent, plugin_op, openvino_parent, *sizes, dropped = rest
         if cat == "Kernel":
-            parent = parent or plugin_parent or openvino_parent
-            parent = parent.removesuffix(NODE_SUFFIX) if parent.endswith(NODE_SUFFIX) else ""
+            parent = (parent or plugin_parent or openvino_parent).removesuffix(NODE_SUFFIX)
             return Kind(Role.KERNEL, name, "", op or plugin_op, "", parent, _dimensions(sizes[:3], sizes[3:]))
         if cat == "Api" and name.count("&") >= 2:
             parent, op, kernel = name.rsplit("&", 2)

@@ -71,7 +71,9 @@ def read_events(path: Path, max_events: int, already: int = 0) -> Events:
         Workers(path, blocks.BLOCK_BYTES, worker_count(path, not file.seekable())) as workers,
         progress(path.stat().st_size if path.is_file() else None, f"Reading {path.name}", "B") as bar,
     ):
-        import pandas  # noqa: F401 (needed next, and slow to import: let that overlap with the workers)
+        import pandas
+
+        pandas.DataFrame({"loads": ["lazily"]})  # Needed next, and slow to start: let that overlap with the workers.
 
         reader: _Reader | None = None
         for number, block in enumerate(blocks.split(file, path, blocks.BLOCK_BYTES)):

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from perfutils.errors import InputError, suggest
+from perfutils.notes import note
 from perfutils.profiles import breakdowns, explorer, names
 from perfutils.profiles.dialects import ONNX_RUNTIME, PYTORCH
 from perfutils.profiles.totals import ranked, totals
@@ -44,6 +45,13 @@ class Profile:
         self.run_count = len(trace.runs)
         self.selected = _choose_runs(self.run_count, start, end, warms_up=trace.dialect == ONNX_RUNTIME)
         self._whole_trace = trace.dialect == PYTORCH and not start and end is None
+        last = self.selected[-1]
+        empty_end = (
+            self._whole_trace and last and not any((t["run"] == last).any() for t in (trace.nodes, trace.kernels))
+        )
+        if empty_end:  # The last call of step() opens a step that ends with the trace.
+            note("The last ProfilerStep is empty, so it does not count toward the time per run.")
+            self.selected = self.selected[:-1]
 
     def __repr__(self) -> str:
         runs = f"{len(self.selected):,} of {self.run_count:,} runs"

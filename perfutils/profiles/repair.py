@@ -9,11 +9,11 @@ from perfutils.files import decode
 from perfutils.profiles.dialects import Batch, Decoder
 
 # Each matches its writer's exact spacing: a file that was reformatted has been through a JSON parser already.
-_WITHIN_EVENT = r'(?:.|\n(?!\{"cat"))*?'
+_WITHIN_EVENT = r'(?:.|\n(?!\{"cat")){0,4096}?'
 _NAMES = re.compile(
     rf'("ph" : "X","name" :")({_WITHIN_EVENT})(?=","args" : \{{)'
     rf'|("(?:parent_name|ort_event_name)" : ")({_WITHIN_EVENT}_kernel_time)(?=")'
-    r'|("cat": "\w+", "name": ")(.*)(?=", "pid": )'
+    r'|(\n +"ph": "X", "cat": "\w+", "name": ")(.{0,65536}?)(?=", "pid": )'
 )
 _NOT_PLAIN = re.compile(r'["\\\x00-\x1f]')
 _VALID_TEXT = re.compile(r'(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+')

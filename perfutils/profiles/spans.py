@@ -49,7 +49,7 @@ class Timeline:
         self._threads = self.codes("thread")[0]
         self.roles = np.array([kind.role for kind in self.kinds], np.int8)[self.columns["kind"]]
         self._start, self._end = self._times()
-        whole = not (self._start % MICROSECOND).any() and not (self._end % MICROSECOND).any()
+        whole = all((time // MICROSECOND * MICROSECOND == time).all() for time in (self._start, self._end))
         self.tick = MICROSECOND if whole else 1
         """The timer's step."""
 
@@ -119,6 +119,6 @@ def _factorize(texts: list[str]) -> tuple[NDArray[np.int32], list[str]]:
 def _categorical(codes: NDArray[np.int32], texts: list[str], entries: NDArray[np.int32]) -> pd.Categorical:
     """A column of `texts[codes[entries]]`, whose categories are only those in use."""
     used = np.zeros(len(texts), bool)
-    used[codes[np.bincount(entries, minlength=len(codes)) > 0]] = True
+    used[codes := codes[entries]] = True
     categories = pd.Index([text for text, keep in zip(texts, used, strict=True) if keep], dtype="str")
-    return pd.Categorical.from_codes((np.cumsum(used, dtype=np.int32) - 1)[codes][entries], categories, validate=False)
+    return pd.Categorical.from_codes((np.cumsum(used, dtype=np.int32) - 1)[codes], categories, validate=False)

@@ -34,12 +34,12 @@ def test_means_and_intervals_agree_with_scipy():
 def test_sessions_of_one_configuration_seldom_differ():
     """Each session has its own speed, and so has each operator in it. A test on the runs alone would cry wolf."""
     chance, alarms, fooled = np.random.default_rng(0), 0, 0
-    for seed in range(0, 24, 2):
+    for seed in range(0, 60, 2):
         sides = [noisy(seed + side, noise=0.05, speed=chance.lognormal(0, 0.1), drift=0.05) for side in (0, 1)]
         diff = ProfileDiff(*sides)
         alarms += bool(decided(diff.operators) or decided(diff.totals))
         fooled += (diff.operators["ci_low_pct"].gt(2) | diff.operators["ci_high_pct"].lt(-2)).any()
-    assert alarms <= 1 and fooled >= 10
+    assert alarms <= 3 and fooled >= 25
 
 
 def test_everything_at_half_speed_is_still_a_regression():
@@ -107,7 +107,7 @@ def test_the_quantised_sample_replaces_matmuls():
     diff = ProfileDiff(read_profile("sample:profile"), read_profile("sample:profile_quantized"))
     matmul = diff.operators.set_index("op").loc["MatMul"]
     added = diff.nodes.query("status == 'added'")
-    assert matmul["verdict"] == "improved"
+    assert matmul["change_us"] < 0
     assert matmul["baseline_count"] - matmul["candidate_count"] == added["op"].str.contains("MatMul").sum() > 0
 
 

@@ -58,6 +58,20 @@ def test_events_outside_steps_count_only_in_the_whole_trace():
     assert profile.hotspots().set_index("op")["per_run_us"][["aten::empty", "aten::addmm"]].tolist() == [0, 23]
 
 
+def test_an_empty_last_step_does_not_dilute_the_means():
+    profile = read(as_kineto([*training(TODAY), event("user_annotation", "ProfilerStep#9", 300, 2, "main")]))
+    assert (profile.run_count, list(profile.selected), profile.hotspots()["per_run_us"][0]) == (3, [0, 1], 23)
+
+
+def test_a_name_with_quotes_is_repaired_and_a_cut_reformatted_file_is_not(warnings_heard):
+    line = '\n  {\n    "ph": "X", "cat": "cpu_op", "name": "%s", "pid": 1, "tid": 1,\n    "ts": %d, "dur": 2\n  }'
+    text = '{"traceEvents": [' + ",".join(line % pair for pair in [('f("x")', 0), ("mm", 5), ("mm", 9)]) + "]}"
+    assert self_times(read(text.encode())) == {'f("x")': 2, "mm": 4}
+    one_line = json.dumps(json.loads(text.replace('"x"', "x")))
+    assert self_times(read(one_line[:-9].encode())) == {"f(x)": 2, "mm": 2}
+    assert ["repaired" in text for text in warnings_heard] == [True, False]
+
+
 def test_nanoseconds_survive_a_timestamp_that_a_float_would_round():
     spans = [("outer", "100", "0.300"), ("inner", "200", "0.100"), ("next", "400", "0.050")]
     events = [

@@ -1,27 +1,15 @@
-"""What a profile says about where its time goes. Each function takes a `Profile` and gives a list of findings."""
+"""What a profile's nodes say about where its time goes."""
 
 import re
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from perfutils.profiles import Profile
 from perfutils.profiles.dialects import PYTORCH, UNKNOWN
 from perfutils.profiles.names import COPY_OPS, without_hashes
-from perfutils.report.finding import Finding
-from perfutils.report.words import count, listing, number, percent, quantity, shorten
-
-if TYPE_CHECKING:
-    from perfutils.profiles import Profile
-
-__all__ = [
-    "best_gain",
-    "costly_conversions",
-    "cpu_fallbacks",
-    "fused_nodes",
-    "launch_times_only",
-    "profile_faults",
-    "tiny_nodes",
-]
+from perfutils.report.finding import Finding, Severity
+from perfutils.report.findings.profiles.phrases import mean_run, name, share_of_run, short_provider, us
+from perfutils.report.words import count, listing, number, percent
 
 CPU = "CPUExecutionProvider"
 COSTLY_FALLBACK_PCT, FUSED_PCT, CONVERSION_PCT, TINY_PCT, TINY_US, TINY_CALLS = 5, 25, 10, 25, 10, 100
@@ -54,14 +42,14 @@ _CONVERSIONS = {
         "Quantise the operators between them too, so that the pairs fuse away, or leave that stretch unquantised.",
     ),
 }
-_FAULTS = {
+_FAULTS: dict[str, tuple[Severity, str, str]] = {
     "cut": ("problem", "is cut short", "Copy the file again, or let the process end normally."),
     "capped": ("problem", "stops at ONNX Runtime's limit on events", "Profile fewer runs."),
     "repaired": ("warning", "was not valid JSON, and was repaired", "Check that the node names read as they should."),
 }
 
 
-def profile_faults(profile: "Profile") -> list[Finding]:
+def profile_faults(profile: Profile) -> list[Finding]:
     """Files that were cut short, capped or repaired."""
     found = []
     for fault, rows in profile.faults.groupby("fault", sort=False):
@@ -69,11 +57,11 @@ def profile_faults(profile: "Profile") -> list[Finding]:
         source, detail = rows.iloc[0][["source", "detail"]]
         others = f" So it is with {count(len(rows) - 1, 'other file')}." if len(rows) > 1 else ""
         name = re.split(r"[/\\]", source)[-1]
-        found.append(Finding(severity, f"{name} {what}.", f"The file {detail}{others}", next_step))  # type: ignore[arg-type]
+        found.append(Finding(severity, f"{name} {what}.", f"The file {detail}{others}", next_step))
     return found
 
 
-def cpu_fallbacks(profile: "Profile") -> list[Finding]:
+def cpu_fallbacks(profile: Profile) -> list[Finding]:
     """Nodes that ran on the CPU while others ran on an accelerator, and the copies around them."""
     nodes = profile.hotspots(["provider", "op", "node"])
     copies, on_cpu = nodes[nodes["op"].isin(COPY_OPS)], nodes[nodes["provider"] == CPU]
@@ -104,7 +92,7 @@ def cpu_fallbacks(profile: "Profile") -> list[Finding]:
     ]
 
 
-def launch_times_only(profile: "Profile") -> list[Finding]:
+def launch_times_only(profile: Profile) -> list[Finding]:
     """Nodes that ran on a GPU, in a profile that has none of the GPU's own times."""
     providers = profile.hotspots("provider")
     on_gpu = providers[providers["provider"].map(_ASYNCHRONOUS.match).notna()]
@@ -124,7 +112,7 @@ def launch_times_only(profile: "Profile") -> list[Finding]:
     ]
 
 
-def fused_nodes(profile: "Profile") -> list[Finding]:
+def fused_nodes(profile: Profile) -> list[Finding]:
     """Nodes that stand for a whole compiled subgraph, and so hide where their time goes."""
     nodes = profile.hotspots(["provider", "op", "node"])
     nodes = nodes[~nodes["provider"].isin([CPU, PYTORCH])]
@@ -152,7 +140,7 @@ def fused_nodes(profile: "Profile") -> list[Finding]:
     ]
 
 
-def costly_conversions(profile: "Profile") -> list[Finding]:
+def costly_conversions(profile: Profile) -> list[Finding]:
     """Casts, transposes, or quantising and dequantising, where they take a large share of the time."""
     operators, what = working_time(profile)
     found = []
@@ -166,7 +154,7 @@ def costly_conversions(profile: "Profile") -> list[Finding]:
     return found
 
 
-def tiny_nodes(profile: "Profile") -> list[Finding]:
+def tiny_nodes(profile: Profile) -> list[Finding]:
     """So many short nodes that getting from one to the next is a large part of a run."""
     nodes, runs = profile.hotspots(["op", "node"]), len(profile.selected)
     tiny = nodes[nodes["per_call_us"] < TINY_US]
@@ -189,7 +177,7 @@ def tiny_nodes(profile: "Profile") -> list[Finding]:
     ]
 
 
-def best_gain(profile: "Profile") -> list[Finding]:
+def best_gain(profile: Profile) -> list[Finding]:
     """The most that could be won from the slowest operator (Amdahl's law)."""
     operators, what = working_time(profile)
     operators = operators[operators["op"] != UNKNOWN]
@@ -217,30 +205,9 @@ def best_gain(profile: "Profile") -> list[Finding]:
     ]
 
 
-def working_time(profile: "Profile") -> tuple[pd.DataFrame, str]:
+def working_time(profile: Profile) -> tuple[pd.DataFrame, str]:
     """Time by operator where the work is done: on the device if that is busy for much of a run, else on the host."""
     run = mean_run(profile)
     if run["device_us"] > 0.3 * run["wall_us"]:
         return profile.device_hotspots("op"), "device time"
     return profile.hotspots("op"), "self time"
-
-
-def mean_run(profile: "Profile") -> pd.Series:
-    return profile.runs[profile.runs["selected"]].mean(numeric_only=True)
-
-
-def share_of_run(profile: "Profile", microseconds: float) -> float:
-    wall = mean_run(profile)["wall_us"]
-    return 100 * microseconds / wall if wall else 0.0
-
-
-def us(microseconds: float) -> str:
-    return quantity(microseconds, "us")
-
-
-def name(text: str) -> str:
-    return shorten(text, 80) or "(no name)"
-
-
-def short_provider(provider: str) -> str:
-    return provider.removesuffix("ExecutionProvider")

@@ -1,33 +1,21 @@
-"""What changed between two profiles. Each function takes a `ProfileDiff`."""
+"""What changed between two profiles."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from perfutils.report.finding import Finding
-from perfutils.report.findings.hotspots import name, short_provider, us
+from perfutils.profiles import ProfileDiff
+from perfutils.report.finding import Finding, Severity
+from perfutils.report.findings.profiles.phrases import name, short_provider, us
 from perfutils.report.words import count, listing, number, percent
 from perfutils.stats.intervals import MIN_RUNS
-
-if TYPE_CHECKING:
-    from perfutils.profiles import ProfileDiff
-
-__all__ = [
-    "changed_graph",
-    "changed_operators",
-    "different_shapes",
-    "moved_nodes",
-    "profile_diff_answer",
-    "profile_diff_figures",
-    "unconfirmed_changes",
-]
 
 MOST_OPERATORS, NOTABLE_PCT, DRIFT_PCT, MOST_SHAPES = 5, 1, 10, 1 / 3
 _DECIDED = ["regressed", "improved"]
 
 
-def profile_diff_answer(diff: "ProfileDiff") -> str:
+def profile_diff_answer(diff: ProfileDiff) -> str:
     """What changed, in a few sentences."""
     whole, operators = diff.totals.iloc[0], diff.operators
     times = f"{us(whole['baseline_us'])} to {us(whole['candidate_us'])} a run ({_change(whole)})"
@@ -50,7 +38,7 @@ def profile_diff_answer(diff: "ProfileDiff") -> str:
     return text
 
 
-def profile_diff_figures(diff: "ProfileDiff") -> dict[str, str]:
+def profile_diff_figures(diff: ProfileDiff) -> dict[str, str]:
     """The headline numbers."""
     whole, status = diff.totals.iloc[0], diff.nodes["status"]
     return {
@@ -62,7 +50,7 @@ def profile_diff_figures(diff: "ProfileDiff") -> dict[str, str]:
     }
 
 
-def changed_operators(diff: "ProfileDiff") -> list[Finding]:
+def changed_operators(diff: ProfileDiff) -> list[Finding]:
     """Operators that both sides have and whose time changed, on the host and on the device."""
     found = []
     for table, what in ((diff.operators, "self time"), (diff.device_operators, "device time")):
@@ -82,12 +70,12 @@ def changed_operators(diff: "ProfileDiff") -> list[Finding]:
             where = "".join(
                 f" Its largest change is {_signed(n.change_us)}, in {name(n.node)}." for n in node.itertuples()
             )
-            severity = (
+            severity: Severity = (
                 "good" if not slower else "warning" if diff.totals["verdict"].iloc[0] == "improved" else "problem"
             )
             found.append(
                 Finding(
-                    severity,  # type: ignore[arg-type]
+                    severity,
                     f"{name(row.op)} takes {us(abs(row.change_us))} {'more' if slower else 'less'} {what} a run "
                     f"({percent(row.change_pct, signed=True)}).",
                     detail + where,
@@ -99,7 +87,7 @@ def changed_operators(diff: "ProfileDiff") -> list[Finding]:
     return found
 
 
-def changed_graph(diff: "ProfileDiff") -> list[Finding]:
+def changed_graph(diff: ProfileDiff) -> list[Finding]:
     """Nodes that only one side has, by operator."""
     nodes = diff.nodes
     added, removed = (nodes[nodes["status"] == status] for status in ("added", "removed"))
@@ -123,7 +111,7 @@ def changed_graph(diff: "ProfileDiff") -> list[Finding]:
     ]
 
 
-def moved_nodes(diff: "ProfileDiff") -> list[Finding]:
+def moved_nodes(diff: ProfileDiff) -> list[Finding]:
     """Nodes that ran on another provider."""
     found = []
     for providers, rows in diff.nodes[diff.nodes["status"] == "moved"].groupby(
@@ -142,7 +130,7 @@ def moved_nodes(diff: "ProfileDiff") -> list[Finding]:
     return found
 
 
-def different_shapes(diff: "ProfileDiff") -> list[Finding]:
+def different_shapes(diff: ProfileDiff) -> list[Finding]:
     """Nodes that got other input shapes or types."""
     differing = diff.shapes[diff.shapes["differs"]]
     if differing.empty:
@@ -163,7 +151,7 @@ def different_shapes(diff: "ProfileDiff") -> list[Finding]:
     ]
 
 
-def unconfirmed_changes(diff: "ProfileDiff") -> list[Finding]:
+def unconfirmed_changes(diff: ProfileDiff) -> list[Finding]:
     """What these two profiles cannot settle: too few runs, a drift of everything, or a change that may be drift."""
     found, again = [], "Record both again on a quiet machine, one straight after the other, and see if it repeats."
     if (fewest := min(len(diff.baseline.selected), len(diff.candidate.selected))) < MIN_RUNS:

@@ -2,7 +2,6 @@
 
 from perfutils.profiles import ProfileDiff
 from perfutils.report import findings
-from perfutils.report.findings import profile_diff
 from tests.profiles.traces import CUDA, noisy, read, session
 
 
@@ -12,7 +11,7 @@ def steady(old, new):
 
 def test_two_sessions_alike_have_no_findings():
     diff = ProfileDiff(noisy(0), noisy(1))
-    names = [name for name in profile_diff.__all__ if not name.startswith("profile_diff_")]
+    names = "changed_graph", "changed_operators", "different_shapes", "moved_nodes", "unconfirmed_changes"
     assert [name for name in names if getattr(findings, name)(diff)] == []
     assert "equally fast" in findings.profile_diff_answer(diff)
     assert "No operator's self time clearly changed" in findings.profile_diff_answer(diff)

@@ -1,6 +1,5 @@
-"""Charts of where a profile's time goes. Each returns None when there is nothing to draw."""
+"""Charts of where a profile's time goes, and of what changed. Each returns None when there is nothing to draw."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,16 @@ from matplotlib.ticker import MaxNLocator
 from perfutils.report.charts.canvas import COLORS, PALETTE, WIDTH, figure, label
 from perfutils.report.words import percent, quantity
 
-__all__ = ["icicle", "memory_in_run", "pareto", "run_budget", "run_latencies", "run_timeline"]
+__all__ = [
+    "both_sides_runs",
+    "icicle",
+    "memory_in_run",
+    "pareto",
+    "run_budget",
+    "run_latencies",
+    "run_timeline",
+    "waterfall",
+]
 
 _PARTS = {
     "nodes_us": ("Nodes", COLORS["main"]),
@@ -21,7 +29,7 @@ _PARTS = {
     "gaps_us": ("Gaps in the executor", COLORS["second"]),
     "outside_us": ("Outside the executor", COLORS["neutral"]),
 }
-_OTHER = "#C5CCD6"
+_OTHER, _TOTAL = "#C5CCD6", "#44505F"
 _MOST_BARS, _MOST_SPANS, _MOST_LANES, _MOST_DEPTH = 120, 20_000, 12, 5
 _CHARACTERS = 15.5 * WIDTH  # How many fit across a chart, in small type.
 
@@ -31,7 +39,7 @@ def run_budget(runs: pd.DataFrame) -> Figure | None:
     mean = runs[runs["selected"]].mean(numeric_only=True)
     if not mean["wall_us"] > 0:
         return None
-    scale, unit = time_unit(mean["wall_us"])
+    scale, unit = _time_unit(mean["wall_us"])
     chart, axes = figure(2.0 if mean["device_us"] else 1.6)
     left = 0.0
     for column, (name, color) in _PARTS.items():
@@ -53,18 +61,22 @@ def run_budget(runs: pd.DataFrame) -> Figure | None:
     return chart
 
 
-def pareto(hotspots: pd.DataFrame, count: int = 15, color: str = COLORS["main"]) -> Figure | None:
+def pareto(hotspots: pd.DataFrame, count: int = 15) -> Figure | None:
     """A bar for each of the first `count` rows of `Profile.hotspots` or `device_hotspots`, with its share."""
     if hotspots.empty or count <= 0 or not hotspots["per_run_us"].max() > 0:
         return None
     shown, rest = hotspots.head(count), hotspots.iloc[count:]
     keys = shown.iloc[:, : shown.columns.get_loc("pct") - 1].astype(str)
     names = [label("  ".join(row), 64) for row in keys.itertuples(index=False)]
-    times, shares, colors = list(shown["per_run_us"]), list(shown["pct"]), [color] * len(shown)
+    times, shares, colors = (
+        list(shown["per_run_us"]),
+        list(shown["pct"]),
+        [COLORS["good" if "device_us" in shown else "main"]] * len(shown),
+    )
     if len(rest):
         names, colors = [*names, f"{len(rest):,} others"], [*colors, _OTHER]
         times, shares = [*times, rest["per_run_us"].sum()], [*shares, rest["pct"].sum()]
-    scale, unit = time_unit(max(times))
+    scale, unit = _time_unit(max(times))
     chart, axes = figure(0.8 + 0.27 * len(names))
     bars = axes.barh(range(len(names)), np.array(times) / scale, 0.68, color=colors)
     texts = [f"{quantity(time, 'us')} · {percent(share)}" for time, share in zip(times, shares, strict=True)]
@@ -106,7 +118,7 @@ def run_latencies(runs: pd.DataFrame) -> Figure | None:
     if len(runs) < 2:
         return None
     counted = runs[runs["selected"]]
-    scale, unit = time_unit(counted["wall_us"].max())
+    scale, unit = _time_unit(counted["wall_us"].max())
     chart, axes = figure(2.9)
     warm_up = (runs["run"] == 0) & ~runs["selected"]
     kinds = {
@@ -145,10 +157,10 @@ def run_timeline(spans: pd.DataFrame, wall_us: float | None = None) -> Figure | 
     end = max((spans["start_us"] + spans["dur_us"]).max(), wall_us or 0, 1)
     lanes = spans.groupby("lane", sort=False)["dur_us"].sum().nlargest(_MOST_LANES).index
     shown = spans[spans["lane"].isin(lanes) & (spans["depth"] < _MOST_DEPTH)].nlargest(_MOST_SPANS, "dur_us")
-    colors = _operator_colors(list(shown.groupby("op")["dur_us"].sum().sort_values(ascending=False).index))
+    colors = dict(zip(shown.groupby("op")["dur_us"].sum().nlargest(7).index, PALETTE, strict=False))
     rows = (shown.groupby("lane")["depth"].max() + 1).sort_index(key=lambda names: names == "Device", kind="stable")
     tops = (rows + 0.4).cumsum() - rows - 0.4
-    scale, unit = time_unit(end)
+    scale, unit = _time_unit(end)
     chart, axes = figure(1.35 + 0.36 * (rows.sum() + 0.4 * len(rows)))
     for (lane, depth), row in shown.groupby(["lane", "depth"]):
         boxes = np.column_stack([row["start_us"], np.maximum(row["dur_us"], end / 5000)]) / scale
@@ -172,7 +184,7 @@ def memory_in_run(readings: pd.DataFrame, run: int) -> Figure | None:
     readings = readings[readings["run"] == run].sort_values("end_us")
     if len(readings) < 2 or not readings["in_use_mib"].max() > 0:
         return None
-    scale, unit = time_unit(readings["end_us"].max())
+    scale, unit = _time_unit(readings["end_us"].max())
     chart, axes = figure(2.4)
     for color, (provider, rows) in zip(PALETTE, readings.groupby("provider", observed=True), strict=False):
         name, time = label(provider.removesuffix("ExecutionProvider"), 24), rows["end_us"] / scale
@@ -190,13 +202,55 @@ def memory_in_run(readings: pd.DataFrame, run: int) -> Figure | None:
     return chart
 
 
-def time_unit(microseconds: float) -> tuple[float, str]:
+def waterfall(steps: pd.DataFrame) -> Figure | None:
+    """The baseline's run time, each step up or down, and the candidate's. Takes `ProfileDiff.waterfall`."""
+    if steps.empty:
+        return None
+    ends, changes = steps["end_us"].to_numpy(float), steps["change_us"].to_numpy(float)
+    levels = np.r_[ends[0] - changes[0], ends]
+    scale, unit = _time_unit(levels.max())
+    names = ["Baseline", *(label(step, 48) for step in steps["step"]), "Candidate"]
+    lefts = np.r_[0, np.minimum(levels[:-1], ends), 0] / scale
+    widths = np.r_[levels[0], np.abs(changes), levels[-1]] / scale
+    colors = [_TOTAL, *(COLORS.get(verdict, _OTHER) for verdict in steps["verdict"]), _TOTAL]
+    texts = [("+" if change > 0 else "") + quantity(change, "us") for change in changes]
+
+    chart, axes = figure(1.1 + 0.29 * len(names))
+    bars = axes.barh(range(len(names)), widths, 0.68, lefts, color=colors, edgecolor=colors, linewidth=0.5)
+    axes.bar_label(bars, [quantity(levels[0], "us"), *texts, quantity(levels[-1], "us")], padding=4, fontsize=8.5)
+    rows = np.arange(len(levels))
+    axes.vlines(levels / scale, rows + 0.34, rows + 0.66, color=COLORS["neutral"], linewidth=0.8)
+    axes.set_yticks(range(len(names)), names)
+    for tick in axes.get_yticklabels()[:: len(names) - 1]:
+        tick.set_fontweight("bold")
+    axes.set_xlim(min(0, levels.min()) / scale, 1.13 * levels.max() / scale or 1)
+    axes.set(ylim=(len(names) - 0.4, -0.6), xlabel=f"Time per run ({unit})")
+    _as_rows(axes)
+    handles = [Patch(color=COLORS[verdict], label=verdict) for verdict in steps["verdict"].unique() if verdict]
+    if handles:
+        chart.legend(handles=handles, loc="outside upper right", ncols=4, handlelength=1.1)
+    return chart
+
+
+def both_sides_runs(baseline: pd.DataFrame, candidate: pd.DataFrame) -> Figure:
+    """A dot for the wall time of each selected run, and a line at each side's mean. Takes two `Profile.runs`."""
+    sides = [runs.loc[runs["selected"], "wall_us"].to_numpy() for runs in (baseline, candidate)]
+    scale, unit = _time_unit(max(times.max() for times in sides))
+    chart, axes = figure(1.8)
+    for row, (times, color) in enumerate(zip(sides, (COLORS["main"], COLORS["second"]), strict=True)):
+        offsets = (np.arange(len(times)) * 0.618 + 0.5) % 1 * 0.44 - 0.22  # Spreads the dots evenly.
+        axes.plot(times / scale, row + offsets, "o", color=color, alpha=0.65, ms=5, mew=0, rasterized=len(times) > 500)
+        axes.vlines(times.mean() / scale, row - 0.36, row + 0.36, color=COLORS["ink"], zorder=3)
+    axes.set_yticks([0, 1], ["Baseline", "Candidate"])
+    axes.set(ylim=(1.55, -0.55), xlabel=f"Wall time of each run ({unit}), with a line at the mean")
+    axes.set_xlim(left=0)
+    _as_rows(axes)
+    return chart
+
+
+def _time_unit(microseconds: float) -> tuple[float, str]:
     """The divisor and the name of the unit that suits an axis of this length."""
     return (1e6, "s") if microseconds >= 2e6 else (1e3, "ms") if microseconds >= 2e3 else (1.0, "µs")
-
-
-def _operator_colors(ranked: Sequence[str]) -> dict[str, str]:
-    return dict(zip(ranked, PALETTE[:7], strict=False))
 
 
 def _as_rows(axes: Any) -> None:

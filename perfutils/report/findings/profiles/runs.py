@@ -1,30 +1,18 @@
 """What a profile's runs say: the answer in short, the warm-up, and time that no node accounts for."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
+from perfutils.profiles import Profile
 from perfutils.profiles.dialects import PYTORCH
 from perfutils.report.finding import Finding
-from perfutils.report.findings.hotspots import launch_times_only, mean_run, name, share_of_run, us
+from perfutils.report.findings.profiles.nodes import launch_times_only
+from perfutils.report.findings.profiles.phrases import mean_run, name, share_of_run, us
 from perfutils.report.words import count, listing, number, percent, quantity
-
-if TYPE_CHECKING:
-    from perfutils.profiles import Profile
-
-__all__ = [
-    "hotspots_answer",
-    "hotspots_figures",
-    "overlapping_work",
-    "slow_first_run",
-    "time_outside_nodes",
-    "uneven_runs",
-]
 
 SLOW_FIRST, OUTSIDE_PCT, OVERLAP_PCT, UNEVEN = 1.5, 25, 1, 1.5
 
 
-def hotspots_answer(profile: "Profile") -> str:
+def hotspots_answer(profile: Profile) -> str:
     """Where the time goes, in a few sentences."""
     run, selected = mean_run(profile), profile.selected
     if len(selected) > 1:
@@ -46,7 +34,7 @@ def hotspots_answer(profile: "Profile") -> str:
     return text
 
 
-def hotspots_figures(profile: "Profile") -> dict[str, str]:
+def hotspots_figures(profile: Profile) -> dict[str, str]:
     """The headline numbers."""
     runs, run = profile.runs[profile.runs["selected"]], mean_run(profile)
     figures = {
@@ -63,7 +51,7 @@ def hotspots_figures(profile: "Profile") -> dict[str, str]:
     return figures
 
 
-def slow_first_run(profile: "Profile") -> list[Finding]:
+def slow_first_run(profile: Profile) -> list[Finding]:
     """A first run that is much slower than the later ones, judged against those with its input shapes if any."""
     first, later = profile.runs.iloc[0], profile.runs.iloc[1:]
     later = later[later["calls"] > 0]
@@ -93,7 +81,7 @@ def slow_first_run(profile: "Profile") -> list[Finding]:
     ]
 
 
-def time_outside_nodes(profile: "Profile") -> list[Finding]:
+def time_outside_nodes(profile: Profile) -> list[Finding]:
     """A large part of each run that passes before the first node or after the last."""
     run = mean_run(profile)
     share = share_of_run(profile, run["outside_us"])
@@ -111,7 +99,7 @@ def time_outside_nodes(profile: "Profile") -> list[Finding]:
     return [Finding("info", headline, f"It comes to {us(run['outside_us'])} a run. {cause}", next_step)]
 
 
-def overlapping_work(profile: "Profile") -> list[Finding]:
+def overlapping_work(profile: Profile) -> list[Finding]:
     """Nodes that ran side by side, and runs that did."""
     run, found = mean_run(profile), []
     if (share := share_of_run(profile, run["overlap_us"])) >= OVERLAP_PCT:
@@ -138,7 +126,7 @@ def overlapping_work(profile: "Profile") -> list[Finding]:
     return found
 
 
-def uneven_runs(profile: "Profile") -> list[Finding]:
+def uneven_runs(profile: Profile) -> list[Finding]:
     """Runs that differ widely in time, and whether their input shapes explain it."""
     runs = profile.runs[profile.runs["selected"] & (profile.runs["calls"] > 0)]
     if len(runs) < 5:

@@ -3,7 +3,8 @@
 import pytest
 
 from perfutils.report import findings
-from perfutils.report.findings import hotspots, hotspots_runs
+from perfutils.report.findings.profiles import __all__ as public
+from perfutils.report.findings.profiles import changes
 from tests.profiles.traces import CUDA, as_onnx_runtime, event, kernel, node, noisy, read, run, session
 
 ON_GPU = {"provider": CUDA}
@@ -29,7 +30,7 @@ def only(found):
 
 
 def test_a_healthy_profile_has_only_its_best_gain():
-    names = [name for name in hotspots.__all__ + hotspots_runs.__all__ if not name.startswith("hotspots_")]
+    names = [name for name in public if not name.startswith("hotspots_") and not hasattr(changes, name)]
     healthy = noisy(0)
     assert [name for name in names if getattr(findings, name)(healthy)] == ["best_gain"]
 
