@@ -109,7 +109,7 @@ def test_any_values_give_ordered_cuts_between_levels_of_three(stretches):
     assert not cuts or all(np.isfinite(part).sum() >= 3 for part in np.split(values, cuts))
 
 
-@given(st.integers(0, 1000), st.sampled_from([2.0**-30, 1024.0, -1.0]))
-def test_the_unit_and_the_sign_do_not_matter(seed, factor):
+@given(st.integers(0, 1000), st.sampled_from([1e-9, 1000.0]))
+def test_the_unit_does_not_matter(seed, factor):
     values = levels((40, 100), (15, 104), (30, 90), seed=seed)
     assert find_change_points(values * factor) == find_change_points(values)

@@ -18,8 +18,7 @@ __all__ = ["find_change_points"]
 
 MIN_CHANGE_PCT = 2.0
 MIN_SIGMAS = 0.6  # Enough runs make any shift significant, even one that is lost in the noise.
-MIN_EXCURSION = 5  # Fewer points that leave a level and turn back are a spike.
-MAX_TRANSITION = 6  # This many unsteady points between two levels are the way from one to the other.
+BRIEF = 4  # This many points between two levels may be a burst of spikes, or the way from one to the other.
 RETEST = 0.85  # A cut was found among more points than its two levels hold, so it is kept on a little less.
 SHORT = 40  # Ranks of fewer points than this fall into order by chance too often to be trusted alone.
 
@@ -59,6 +58,8 @@ def find_edges(x: Floats) -> list[int]:
     """0, the start of every new level however small its change, and the length. `x` comes from `normalize`."""
     if len(x) < 2 * MIN_LEVEL:
         return [0, len(x)]
+    if x.min() > 0:
+        x = np.log(x)  # Noise grows with the level.
     jumps, needed = find_jumps(x), threshold(len(x))
     shifts = [a + cut for a, b in pairwise([0, *jumps, len(x)]) for cut in find_shifts(x[a:b], needed)]
     if not jumps and not shifts:
@@ -140,11 +141,10 @@ def _support(x: Floats, edges: list[int], i: int, abrupt: bool, needed: float) -
 
 def _is_passing(points: Floats, near: float, far: float) -> bool:
     """Whether a few points between two levels are no level of their own, and belong with the `near` one."""
-    if len(points) > MAX_TRANSITION:
+    if len(points) > BRIEF:
         return False
     own = level(points)
     if abs(own - near) > abs(own - far):
         return False
-    if (own - near) * (own - far) > 0:
-        return len(points) < MIN_EXCURSION
-    return abs(own - near) < JUMP_SIGMAS * float(points.std())
+    turns_back = (own - near) * (own - far) > 0
+    return turns_back or abs(own - near) < JUMP_SIGMAS * float(points.std())

@@ -15,7 +15,7 @@ from perfutils.stats.changepoints.robust import MIN_LEVEL, REACH, Floats, level,
 Counts = NDArray[np.int64]
 
 JUMP_SIGMAS = 5.0  # Noise alone, even correlated noise, does not move this far and stay.
-LOG_ODDS = 3.0  # How surprising the points' order must be, beyond what searching the series explains.
+LOG_ODDS = 2.0  # How surprising the points' order must be, beyond what searching the series explains.
 
 _EXTENTS = np.array([3, 4, 5, 6, 8, 12, 5, 24, 32, 64, 128, REACH])
 _LOG_FACTORIAL = np.array([math.lgamma(n + 1) for n in range(2 * REACH + 1)])
@@ -47,10 +47,10 @@ def is_jump(before: Floats, after: Floats) -> bool:
     """Whether two stretches lie far apart, as wholes or where they meet: either may drift, or hide another level."""
     if _are_apart(before, after):
         return True
-    steps = np.diff(before if len(before) >= len(after) else after)
     gap = abs(level(after[:_NEAR]) - level(before[-_NEAR:]))
     # From one point to the next, noise is √2 times as large, and drift and other levels hardly show.
-    return len(steps) >= _FEW and gap > JUMP_SIGMAS * spread(steps)
+    noise = max(spread(np.diff(before)), spread(np.diff(after)))
+    return max(len(before), len(after)) > _FEW and gap > JUMP_SIGMAS * noise
 
 
 def _are_apart(before: Floats, after: Floats) -> bool:

@@ -31,9 +31,12 @@ def tamed(residuals: Floats) -> Floats:
 
 
 def inflation(residuals: Floats) -> float:
-    """How many of these points it takes to say as much as one independent point: (1 + ρ) / (1 - ρ), at least 1."""
+    """How many of these points it takes to say as much as one independent point: (1 + ρ) / (1 - ρ), at least 1.
+
+    Levels fitted where they suit the points best soak up some of the autocorrelation ρ, so it is raised by 15%.
+    """
     total = float(residuals @ residuals)
-    rho = min(max(float(residuals[1:] @ residuals[:-1]) / total, 0.0), 0.99) if total else 0.0
+    rho = min(max(1.15 * float(residuals[1:] @ residuals[:-1]) / total, 0.0), 0.99) if total else 0.0
     return (1 + rho) / (1 - rho)
 
 

@@ -92,10 +92,10 @@ def describe_rows(history: pd.DataFrame, rows: Iterable[int], *more: str) -> pd.
 
 
 def _labels(series: pd.DataFrame) -> pd.Series:
-    """Names that can be the subject of a sentence: "mv3 (cpu) peak_memory". A lone metric goes without saying."""
+    """Names for sentences: "peak_memory of mv3 (cpu)". A lone metric goes without saying."""
     labels = results.series_labels(series[results.IDENTITY])
     if series["metric"][series["metric"] != ""].nunique() > 1:
-        labels = (labels + " " + series["metric"]).str.rstrip()
+        labels = (series["metric"] + " of ").where(series["metric"] != "", "") + labels
     return labels if labels.is_unique else results.series_labels(series)
 
 

@@ -20,6 +20,9 @@ __all__ = [
     "unconfirmed_findings",
 ]
 
+_NOISY_PCT = 10
+_SURE_SIGMAS = 4  # A change this large shows within five runs.
+
 
 def regression_answer(
     series: pd.DataFrame,
@@ -154,7 +157,7 @@ def unconfirmed_findings(unconfirmed: pd.DataFrame) -> list[Finding]:
 
 
 def outage_findings(outages: pd.DataFrame, series: pd.DataFrame) -> list[Finding]:
-    """Findings for series that fail, have stopped, or are too short to check."""
+    """Findings for series that fail, have stopped, or are too short or too noisy to check."""
     found = []
     failing = outages[outages["status"] == "began to fail"]
     for _, rows in list(failing.groupby(["commit_after", "gate"], sort=False))[:MOST]:
@@ -184,6 +187,17 @@ def outage_findings(outages: pd.DataFrame, series: pd.DataFrame) -> list[Finding
                 f"{count(len(short), 'series')} had too few runs to check.",
                 f"A change needs {MIN_RUNS} runs to show, and there are fewer of {listing(short['series'])}.",
                 "Record more runs, or set two sets of results side by side with perfutils compare.",
+            )
+        )
+    if len(noisy := series[series["checked"] & series["main"] & (series["noise_pct"] >= _NOISY_PCT)]):
+        row = noisy.loc[noisy["noise_pct"].idxmax()]
+        found.append(
+            Finding(
+                "warning",
+                f"Noise can hide a large regression in {say.subject(noisy)}.",
+                f"In {row['series']} the noise is {percent(row['noise_pct'])}, so a new change under about "
+                f"{percent(_SURE_SIGMAS * row['noise_pct'])} may take many runs to show.",
+                "Measure on a quieter machine, or more often. perfutils stability says how often.",
             )
         )
     return found
