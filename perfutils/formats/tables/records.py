@@ -150,6 +150,6 @@ def parquet_table(data: bytes, place: str) -> Table | pd.DataFrame:
                 cells = cells.cast(pa.string())
             coded = cells.combine_chunks().dictionary_encode(null_encoding="encode")
             columns.append(Column(name, coded.dictionary.to_pylist(), coded.indices.to_numpy().astype(np.intp)))
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise InputError(f"{place}: cannot be read as Parquet ({str(error)[:150]}). Check that it is whole.") from error
     return Table(place, columns, range(1, table.num_rows + 1), "row")

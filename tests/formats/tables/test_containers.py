@@ -164,3 +164,9 @@ def test_json_lines_cut_short_keep_their_whole_records(read, warnings_heard):
 def test_other_json_is_not_results(read, document):
     with pytest.raises(InputError):
         read(json.dumps(document))
+
+
+def test_parquet_with_damaged_text(read):
+    data = FRAME.assign(model="marker").to_parquet(compression=None).replace(b"marker", b"mark\xa0r")
+    with pytest.raises(InputError, match="cannot be read as Parquet"):
+        read(data)
