@@ -120,8 +120,22 @@ def match_key(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _all_runs(results: pd.DataFrame) -> pd.DataFrame:
-    runs = spread_failures(in_time_order(runs_table(results, split_lone=True)))
+    runs = spread_failures(_with_full_os(in_time_order(runs_table(results, split_lone=True))))
     return (runs if "from_samples" in runs else runs.assign(from_samples=False))[_KEPT]
+
+
+def _with_full_os(runs: pd.DataFrame) -> pd.DataFrame:
+    """A job that fails early may name only "iOS". It counts against the benchmark's newest iOS, not as a series."""
+    failed = runs["metric"] == ""
+    if not failed.any():
+        return runs
+    key = [name for name in IDENTITY if name != "os"]
+    known = runs.loc[~failed, IDENTITY].drop_duplicates(keep="last").groupby(key)["os"].agg(list).to_dict()
+    names = []
+    for *benchmark, named in runs.loc[failed, [*key, "os"]].itertuples(index=False):
+        fitting = [name for name in known.get(tuple(benchmark), []) if name == named or name.startswith(f"{named} ")]
+        names.append(fitting[-1] if fitting and named not in fitting else named)
+    return runs.assign(os=runs["os"].mask(failed, pd.Series(names, runs.index[failed])))
 
 
 def _has_both_pools(runs: pd.DataFrame) -> bool:

@@ -112,6 +112,12 @@ def test_failures_are_counted_and_short_series_have_no_score():
     assert table["score"].isna().all()
 
 
+def test_a_job_that_failed_before_learning_its_os_is_no_series_of_its_own():
+    results = together(series([1.5, 1.6], os="iOS 18.0"), series(["crash"], os="iOS"), series(["crash"], os="Android"))
+    table = assess_stability(results)
+    assert table[["os", "n", "failures"]].to_numpy().tolist() == [["Android", 0, 1], ["iOS 18.0", 2, 1]]
+
+
 def test_a_lone_run_is_judged_by_its_samples():
     row = assess([[1.1, 1.2, 1.3, 1.4]])
     assert (row.n, row.from_samples) == (4, True)

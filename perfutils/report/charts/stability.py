@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -40,8 +41,8 @@ def score_bars(series: pd.DataFrame, pairs: pd.DataFrame | None = None, count: i
     if pairs is not None and len(pairs):
         scores = shown["series"].map(pairs.set_index("series")["reference_score"])
         legend += axes.plot(scores, rows, "D", color=COLORS["ink"], markeredgecolor="white", ms=6, label="Reference")
-    for row, score in enumerate(shown["score"]):
-        axes.text(107, row, number(score, 2), ha="right", va="center", in_layout=False)
+    for place, score in enumerate(shown["score"]):
+        axes.text(107, place, number(score, 2), ha="right", va="center", in_layout=False)
     axes.set_xticks([*RATINGS.values(), 100])
     axes.set(xlim=(0, 107.5), xlabel="Stability score")
     _name_rows(axes, shown["series"], len(series))
@@ -124,16 +125,16 @@ def _draw_series(axes: Axes, runs: pd.DataFrame) -> None:
     dated = runs["time"].notna().all() and runs["time"].nunique() > len(runs) / 2
     x = runs["time"].dt.tz_localize(None).to_numpy() if dated else np.arange(1, len(runs) + 1)
     good = np.isfinite(runs["value"]).to_numpy()
-    values, dense = runs["value"][good], {"rasterized": len(runs) > _LONGEST_LINE}
-    axes.plot(x[good], values, ".-" if len(runs) <= 60 else "-", color=COLORS["main"], lw=0.8, label="Run", **dense)
+    values, plot = runs["value"][good], partial(axes.plot, rasterized=len(runs) > _LONGEST_LINE)
+    plot(x[good], values, ".-" if len(runs) <= 60 else "-", color=COLORS["main"], lw=0.8, label="Run")
     if runs["trimmed"].notna().any():
-        axes.plot(x[good], runs["trimmed"][good], "--", color=COLORS["good"], lw=1, label="Trimmed mean", **dense)
+        plot(x[good], runs["trimmed"][good], "--", color=COLORS["good"], lw=1, label="Trimmed mean")
     if len(values) > WINDOW:
         mean = values.rolling(WINDOW).mean()
-        axes.plot(x[good], mean, color=COLORS["second"], lw=1.8, label=f"Mean of the last {WINDOW}", **dense)
+        plot(x[good], mean, color=COLORS["second"], lw=1.8, label=f"Mean of the last {WINDOW}")
     if len(failed := x[runs["error"] != ""]):
-        place = {"transform": axes.get_xaxis_transform(), **dense}
-        axes.plot(failed, np.full(len(failed), 0.04), "x", color=COLORS["bad"], label="Failed", **place)
+        floor = np.full(len(failed), 0.04)
+        plot(failed, floor, "x", color=COLORS["bad"], label="Failed", transform=axes.get_xaxis_transform())
     axes.yaxis.set_major_locator(MaxNLocator(3))
     axes.yaxis.set_major_formatter(lambda value, _: number(value, 6))
     axes.tick_params(labelsize=8)

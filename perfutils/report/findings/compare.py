@@ -37,16 +37,19 @@ def compare_answer(comparison: pd.DataFrame, failures: pd.DataFrame, tolerance_p
             for verdict in VERDICTS
             if (n := counts.get(verdict))
         ]
-        sentences.append(f"Of {len(comparison):,} series, {listing(parts)}.")
+        whole = f"All {parts[0].replace(' ', ' series ', 1)}."
+        sentences.append(f"Of {len(comparison):,} series, {listing(parts)}." if len(parts) > 1 else whole)
     elif (row := next(comparison.itertuples())).verdict in open_:
         change = percent(row.change_pct, signed=True)
         sentences.append(f"{row.series} measured {change} ({_values(row)}), and is {open_[row.verdict]}.")
     for mean in geometric_means(comparison).head(1).query("series > 1").itertuples():
         verdicts = set(comparison.loc[comparison["metric"] == mean.metric, "verdict"])
-        doubt = "" if verdicts & set(VERDICTS[:2]) else ", which may be noise"
+        doubt = "" if verdicts & set(VERDICTS[:2]) or abs(mean.change_pct) <= tolerance_pct else ", which may be noise"
         sentences.append(
             f"The geometric mean of {mean.metric} moved by {percent(mean.change_pct, signed=True)}{doubt}."
         )
+    if (comparison["basis"] == "threshold").all():
+        sentences.append(f"With fewer than {MIN_RUNS} runs a side, only changes over {percent(THRESHOLD_PCT)} count.")
     return " ".join(sentences)
 
 
@@ -142,8 +145,8 @@ def _doubts(comparison: pd.DataFrame) -> Iterator[Finding]:
         yield Finding(
             "warning",
             f"{_subject(rerun)} worth a rerun.",
-            f"As measured: {_changed(rerun)}. That would count alone, but among {len(comparison):,} series some "
-            "changes look real by chance.",
+            f"As measured: {_changed(rerun)}. That would count alone, but among {len(comparison):,} series, "
+            "chance alone makes about one in twenty look changed.",
             "Run both sides again, and compare just those with --models.",
         )
     if len(noisy := open_[~open_["worth_rerun"] & (open_["basis"] != "threshold") & open_["runs_needed"].notna()]):

@@ -15,6 +15,7 @@ from perfutils.stats.causes import context_changes
 
 SIDES = ("baseline", "candidate")
 NAMED = [*SERIES, "unit", "series"]
+MAX_HISTORY = 200  # Older runs say little about today's noise.
 
 
 def pair_runs(
@@ -30,7 +31,7 @@ def pair_runs(
     if shared := len(tables["baseline"][same].merge(tables["candidate"][same])):
         warn(f"The same {shared:,} measurements are on both sides, which hides any difference between them.")
     if history is not None:
-        tables["history"] = _without(runs_table(history), tables["candidate"])
+        tables["history"] = _recent(runs_table(history), tables["candidate"])
     for column in IDENTITY:
         _join_names(tables, column)
     # A run id is unique only within its side, and a failure on one side must not be charged to the other.
@@ -98,8 +99,9 @@ def _tally(runs: pd.DataFrame) -> pd.DataFrame:
     return by_run.groupby(IDENTITY).agg(runs=("failed", "size"), failures=("failed", "sum"), error=("error", "first"))
 
 
-def _without(history: pd.DataFrame, candidate: pd.DataFrame) -> pd.DataFrame:
-    """The candidate is what is on trial, so its runs are no evidence of the usual noise."""
+def _recent(history: pd.DataFrame, candidate: pd.DataFrame) -> pd.DataFrame:
+    """Each series' newest runs. The candidate is what is on trial, so its own are no evidence of the usual noise."""
+    history = history.groupby(group_ids(history, SERIES)).tail(MAX_HISTORY)
     ids = group_ids(pd.concat([history[RUN_KEY], candidate[RUN_KEY]]), RUN_KEY)
     return history[~np.isin(ids[: len(history)], ids[len(history) :])]
 

@@ -29,7 +29,7 @@ from perfutils.stats.noise import measure_noise
 
 VERDICTS = ["regressed", "improved", "inconclusive", "equivalent"]
 THRESHOLD_PCT = 10.0  # With no measure of the noise, only a larger change gets a verdict.
-MIN_HISTORY, MAX_HISTORY = 5, 200  # The newest runs in a store that tell a series' noise.
+MIN_HISTORY = 5  # Fewer earlier runs do not tell a series' noise.
 MANY_SAMPLES = 20  # From this many, a run is expected to hold a few slow outliers.
 
 _TESTED = ["ci_low_pct", "ci_high_pct", "p_value"]
@@ -88,7 +88,7 @@ def compare_causes(runs: pd.DataFrame, comparison: pd.DataFrame) -> pd.DataFrame
     main = results.select_metric(comparison)
     changed = main[main["verdict"].isin(VERDICTS[:2]) & (main["unit"] == "ms") & (main["metric"] != OPERATOR_METRIC)]
     changed = changed.assign(change_ms=changed["candidate"] - changed["baseline"])
-    causes = operator_causes(*(runs[runs["role"] == side] for side in SIDES), changed)
+    causes = operator_causes(runs[runs["role"] == "baseline"], runs[runs["role"] == "candidate"], changed)
     return causes.merge(changed[[*results.IDENTITY, "series"]])
 
 
@@ -109,10 +109,9 @@ def geometric_means(comparison: pd.DataFrame) -> pd.DataFrame:
 
 def _test_on_history(table: pd.DataFrame, histories: list[Floats]) -> Floats:
     """The interval, p-value and noise of each change, where the noise comes from the series' past."""
-    recent = [values[-MAX_HISTORY:] for values in histories]
-    noises = [measure_noise(values) for values in recent]
+    noises = [measure_noise(values) for values in histories]
     sd = np.array([noise.sd for noise in noises])
-    df = np.maximum([len(v) - 1 - 2 * noise.level_shifts for v, noise in zip(recent, noises, strict=True)], 1)
+    df = np.maximum([len(v) - 1 - 2 * noise.level_shifts for v, noise in zip(histories, noises, strict=True)], 1)
     old, new, change = (table[name].to_numpy() for name in ("baseline", "candidate", "change_pct"))
     scale = np.sqrt(1 / table["baseline_runs"] + 1 / table["candidate_runs"]).to_numpy()
     margin = stdtrit(df, 1 - LEVEL / 2) * sd * scale
