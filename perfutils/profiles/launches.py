@@ -66,7 +66,7 @@ def _key_of_node(kind: Kind, wanted: dict[tuple[str, str], int], own_clock: bool
     return next((wanted[key] for key in keys if key in wanted), -1)
 
 
-def _regular_readings(bursts: Ints, names: Ints, calls: int) -> list[Ints]:
+def _regular_readings(bursts: Ints, names: np.ndarray, calls: int) -> list[Ints]:
     """Ways to share kernels among a node's calls: an unbroken stretch each, or the same sequence each."""
     readings = [bursts] if bursts[-1] + 1 == calls else []
     if len(names) % calls == 0 and (names.reshape(calls, -1) == names[: len(names) // calls]).all():

@@ -17,17 +17,20 @@ _NAMES = re.compile(
 )
 _NOT_PLAIN = re.compile(r'["\\\x00-\x1f]')
 _VALID_TEXT = re.compile(r'(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+')
+_NEXT_INVALID_TEXT = re.compile(rf'((?:[^"]++|"{_VALID_TEXT.pattern}")*+)(?:("(?:[^"\\]++|\\.)*+")|(.*))', re.DOTALL)
+_NEEDS_ESCAPE = re.compile(r'(\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})|[\\\x00-\x1f]')
 _TRAILING_COMMA = re.compile(r"(?<=[}\]]),(?=\s*[}\]])")
 _NOT_A_NUMBER = re.compile(r'(?<=":) ?(?:-?(?:inf|nan|NaN|Infinity)|N/A)(?=\s*[,}])')
 
 
 def mend(data: bytes) -> bytes:
-    """`data` with its names escaped, stray commas and non-numbers removed, and legacy text in UTF-8."""
+    """`data` with its names and other text escaped, stray commas and non-numbers removed, and legacy text in UTF-8."""
     text = decode(data)
     names = [found[found.lastindex or 0] for found in _NAMES.finditer(text)]
     # One invalid name shows that the writer escapes nothing, so `dir\new` holds a backslash and no line break.
     if not all(_VALID_TEXT.fullmatch(name) for name in set(names)):
         text = _NAMES.sub(_escape, text)
+    text = _NEXT_INVALID_TEXT.sub(_escape_other_text, text)
     return _NOT_A_NUMBER.sub("null", _TRAILING_COMMA.sub("", text)).encode()
 
 
@@ -40,6 +43,12 @@ def decode_or_mend(decoder: Decoder, array_of_events: bytes) -> Batch | None:
             return decoder.decode(mend(array_of_events))._replace(repaired=True)
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         return None
+
+
+def _escape_other_text(found: re.Match[str]) -> str:
+    """Such as a call stack with line breaks, or a Windows path."""
+    invalid = _NEEDS_ESCAPE.sub(lambda one: one[1] or json.dumps(one[0])[1:-1], found[2] or "")
+    return found[1] + invalid + (found[3] or "")
 
 
 def _escape(found: re.Match[str]) -> str:

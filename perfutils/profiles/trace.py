@@ -53,7 +53,7 @@ def assemble(events: Events) -> Trace:
     if len(nodes) and not kept.any():
         raise InputError(f"{events.path}: none of its nodes lies within a run. Record the profile again.")
 
-    faults = _faults(events, dropped, len(runs), len(nodes) - np.count_nonzero(kept))
+    faults = _faults(events, dropped, len(runs), int((~kept).sum()))
     # Index -1 of `origin` serves the events outside every run.
     origin = np.append(runs.start, np.concatenate([runs.start[:1], nodes.start[nodes.start.argsort()[:1]]]).min())
     node_table = _node_table(timeline, nodes, parent, run, origin)

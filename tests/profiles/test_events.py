@@ -122,7 +122,12 @@ def test_unescaped_names_are_repaired(name, block_bytes, warnings_heard, monkeyp
 
 @pytest.mark.parametrize(
     ("old", "new", "name"),
-    [(b"3]}]", b"3]},]", "a"), (b'"a_kernel', b'"\xe9_kernel', "é"), (b'"pid" :1', b'"pid" :1,"x": nan', "a")],
+    [
+        (b"3]}]", b"3]},]", "a"),
+        (b'"a_kernel', b'"\xe9_kernel', "é"),
+        (b'"pid" :1', b'"pid" :1,"x": nan', "a"),
+        (b'"pid" :1', b'"pid" :1,"Call stack": "C:\\Users\\x.py(3)\n\tmain"', "a"),
+    ],
 )
 def test_other_invalid_json_that_profilers_write(old, new, name, warnings_heard):
     profile = read(as_onnx_runtime(session([("a", "Relu", 5)])).replace(old, new))
@@ -145,6 +150,7 @@ def test_other_invalid_json_that_profilers_write(old, new, name, warnings_heard)
         (DATA.replace(b'"dur" :21', b'"dur" :2 1'), "line 8: the JSON is damaged near"),
         (DATA.replace(b'"dur" :21', b'"dur" :"soon"'), "line 8: is not a trace event.*dur"),
         (DATA.replace(b"{}}\n]", b"{?}}\n]"), "line 18: the JSON is damaged"),
+        (DATA.replace(b'"dur" :21', b'"dur :21'), "line 8: the JSON is damaged"),
         (DATA + DATA, "second profile"),
         (b"[" * 100_000, "nested deeper"),
         (DATA.replace(b'"dur" :21', b'"x": ' + b"[" * 5000 + b"]" * 5000), "nested deeper"),

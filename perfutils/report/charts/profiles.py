@@ -175,7 +175,7 @@ def run_timeline(spans: pd.DataFrame, wall_us: float | None = None) -> Figure | 
     _as_rows(axes)
     legend = {**colors, **({"Others": _OTHER} if shown["op"].nunique() > len(colors) else {})}
     handles = [Patch(color=color, label=label(op, 30)) for op, color in legend.items()]
-    chart.legend(handles=handles, loc="outside upper left", ncols=4, handlelength=1.1)
+    chart.legend(handles=handles, loc="outside upper left", ncols=4 + 4 * (len("".join(legend)) < 80), handlelength=1.1)
     return chart
 
 

@@ -23,7 +23,7 @@ def profile_diff_answer(diff: ProfileDiff) -> str:
         "regressed": f"The candidate is slower: from {times}.",
         "improved": f"The candidate is faster: from {times}.",
         "equivalent": f"The two are equally fast, within {percent(diff.tolerance_pct)}: from {times}.",
-        "inconclusive": f"The time went from {times}, which these profiles cannot tell from noise.",
+        "inconclusive": f"The time went from {times}, which may be only the noise between two sessions.",
     }[whole["verdict"]]
     directions = [("regressed", "More"), ("improved", "Less")]
     for verdict, word in directions if whole["change_us"] > 0 else reversed(directions):
@@ -31,6 +31,9 @@ def profile_diff_answer(diff: ProfileDiff) -> str:
             text += f" {word} time goes to {listing(map(_operator, rows.itertuples()))}."
     if not operators["verdict"].isin(_DECIDED).any():
         text += " No operator's self time clearly changed."
+    outside = whole["change_us"] - operators["change_us"].sum()
+    if abs(outside) > 0.05 * max(whole["baseline_us"], whole["candidate_us"]):
+        text += f" The time between and around the nodes changed by {_signed(outside)}."
     if len(rows := diff.device_operators[diff.device_operators["verdict"].isin(_DECIDED)]):
         text += f" On the device, the time changed for {listing(map(_operator, rows.itertuples()))}."
     if diff.shapes["differs"].mean() > MOST_SHAPES:
@@ -55,6 +58,10 @@ def changed_operators(diff: ProfileDiff) -> list[Finding]:
     found = []
     for table, what in ((diff.operators, "self time"), (diff.device_operators, "device time")):
         changed = table[table["verdict"].isin(_DECIDED) & (table["status"] == "")]
+        if what == "self time":  # A node that moved to a GPU only seems quick, as its time is that of the launch.
+            changed = changed[
+                (changed["change_us"] > 0) | ~changed["op"].isin(diff.nodes.query("status == 'moved'")["op"])
+            ]
         notable = changed["change_us"].abs() >= NOTABLE_PCT / 100 * table["baseline_us"].sum()
         for row in changed[notable | (np.arange(len(changed)) == 0)].head(MOST_OPERATORS).itertuples():
             slower = row.verdict == "regressed"
@@ -122,7 +129,7 @@ def moved_nodes(diff: ProfileDiff) -> list[Finding]:
             Finding(
                 "warning" if new == "CPU" else "info",
                 f"{count(len(rows), 'node')} moved from {old} to {new}.",
-                f"They are {listing(rows['op'].unique(), 5)}, and their self time changed by "
+                f"The self time of these {listing(rows['op'].unique(), 5)} nodes changed by "
                 f"{_signed(rows['change_us'].sum())} a run. On a GPU, self time is only the time to launch.",
                 "Run hotspots on the candidate, to see the fallbacks and the copies around them.",
             )

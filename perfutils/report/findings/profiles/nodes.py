@@ -71,13 +71,11 @@ def cpu_fallbacks(profile: Profile) -> list[Finding]:
     cost = on_cpu["per_run_us"].sum() + copies["per_run_us"].sum()
     share = share_of_run(profile, cost)
     ops = on_cpu.groupby("op")["self_us"].sum().sort_values(ascending=False).index
-    detail = f"They are {listing(ops, 5)} (the slowest is {name(on_cpu['node'].iloc[0])}), and take "
-    detail += f"{us(on_cpu['per_run_us'].sum())} a run."
+    detail = f"The CPU spends {us(on_cpu['per_run_us'].sum())} a run on {listing(ops, 5)}; "
+    detail += f"its slowest node is {name(on_cpu['node'].iloc[0])}."
     if len(copies):
-        detail += (
-            f" {count(len(copies), 'copy', 'copies')} between host and device add {us(copies['per_run_us'].sum())},"
-            " which includes any wait for the device to finish."
-        )
+        detail += f" Another {us(copies['per_run_us'].sum())} goes to {count(len(copies), 'copy', 'copies')} "
+        detail += "between host and device, including any wait for the device to finish."
     costly = share >= COSTLY_FALLBACK_PCT
     return [
         Finding(

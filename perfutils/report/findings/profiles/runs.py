@@ -3,7 +3,7 @@
 import numpy as np
 
 from perfutils.profiles import Profile
-from perfutils.profiles.dialects import PYTORCH
+from perfutils.profiles.dialects import PYTORCH, UNKNOWN
 from perfutils.report.finding import Finding
 from perfutils.report.findings.profiles.nodes import launch_times_only
 from perfutils.report.findings.profiles.phrases import mean_run, name, share_of_run, us
@@ -23,7 +23,7 @@ def hotspots_answer(profile: Profile) -> str:
     text += f" The host spends {percent(share_of_run(profile, busy))} of that in nodes."
     among = f" among the names that match {listing(profile.patterns)}" if profile.patterns else ""
     for table, what in ((profile.hotspots("op", 3), "self time"), (profile.device_hotspots("op", 3), "device time")):
-        table = table[table["pct"] > 0]
+        table = table[table["pct"] > 0].replace({"op": {UNKNOWN: "Work with no node"}})
         if table.empty:
             continue
         top, rest = table.iloc[0], [f"{name(row.op)} ({percent(row.pct)})" for row in table.iloc[1:].itertuples()]

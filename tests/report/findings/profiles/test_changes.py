@@ -42,6 +42,12 @@ def test_moved_nodes():
     (found,) = findings.moved_nodes(steady(on_gpu, on_cpu))
     assert (found.severity, found.headline) == ("warning", "1 node moved from CUDA to CPU.")
     assert findings.moved_nodes(steady(on_cpu, on_gpu))[0].severity == "info"
+    assert findings.changed_operators(steady(on_cpu, on_gpu)) == []
+
+
+def test_the_answer_names_a_change_between_the_nodes():
+    old, new = (read(session(*[[("a", "Add", 100)]] * 5, gap=gap)) for gap in (10, 90))
+    assert findings.profile_diff_answer(ProfileDiff(old, new)).endswith("around the nodes changed by +80 µs.")
 
 
 def test_different_shapes():
