@@ -77,7 +77,8 @@ def main() -> None:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        depth = max(1, round(10 * 8 / bare(save_layers(folder / "probe.onnx", 256, 256, 8), 50)))
+        probe = save_layers(folder / "probe.onnx", 256, 256, 8)
+        depth = max(1, round(10 * 8 / min(bare(probe, 50) for _ in range(3))))
         compare("Model of about 10 ms", save_layers(folder / "large.onnx", 256, 256, depth), 60)
         compare("Model of microseconds", save_layers(folder / "tiny.onnx", 1, 8, 1), 20_000)
 

@@ -23,6 +23,8 @@ from perfutils.formats.ep_perf import RESULTS
 from perfutils.notes import warn
 from perfutils.progress import progress
 
+_ROWS_PER_SECOND = 10_000  # Small results are rewritten after every step, and large ones less often.
+
 
 class Harness:
     """A plan that has been checked for bad input, with nothing yet written. `labels` are from `check_labels`."""
@@ -55,9 +57,8 @@ class Harness:
                             bar.set_postfix_str(f"{pair}, round {number}" if number else f"checking {pair}", False)
                             step = pair.run(number, journal.folder, read_profile)
                             journal.add(replace(step, context=facts | step.context))
-                            if (start := time.monotonic()) > next_save:
-                                self._save()
-                                next_save = time.monotonic() + 10 * (time.monotonic() - start)  # A tenth of the time.
+                            if time.monotonic() > next_save:
+                                next_save = len(self._save()) / _ROWS_PER_SECOND + time.monotonic()
                         bar.update()
             except KeyboardInterrupt:
                 self._save()

@@ -78,7 +78,11 @@ class Pair:
     def _context(self) -> dict[str, str]:
         provider, settings = self.provider, self._settings
         options = dict(provider.chain(settings.trt_ep_options, settings.cuda_ep_options, provider.threads))
-        own = {"threads": provider.threads, "optimization": provider.optimization, "fp16": provider.fp16}
+        own: dict[str, Any] = {
+            "threads": provider.threads,
+            "optimization": provider.optimization,
+            "fp16": provider.fp16,
+        }
         own = {name: value for name, value in own.items() if value} | options[provider.runtime_name]
         context = {"provider": provider.engine, "provider_settings": json.dumps(own, sort_keys=True) if own else ""}
         return context | ({"profile": self._profile} if settings.profile and provider.engine != TRTEXEC else {})
@@ -93,10 +97,12 @@ class Pair:
         if self._infer_shapes:
             model = workload.converted(model, "shapes")
         result = self._run_session(self.provider, model, calls, self._folder)
-        asks = "session_creation" not in result and "shape inference" in result.get("failure", ["", ""])[1].lower()
-        if asks and not self._infer_shapes:
+        kind, message = result.get("failure", ("", ""))
+        if "shape inference" in message.lower() and "session_creation" not in result and not self._infer_shapes:
             self._infer_shapes = True
             return self._measure(calls)
+        if kind == "runtime error" and "nodes" in result and workload.assumed_sizes():
+            result["failure"][1] += f" The inputs were {workload.context['inputs']}. If they do not suit, set --dim."
         return result
 
     def _run_session(self, provider: Provider, model: Path, calls: int, folder: Path) -> dict[str, Any]:
@@ -148,6 +154,7 @@ class Pair:
         name, step.nodes = self.provider.runtime_name, result.get("nodes", {})
         if not step.round and "session_creation" in result:
             result["first_session_creation"] = result.pop("session_creation")
+            del result["first_inference"]
         if total := sum(step.nodes.values()):
             result["provider_node_share"] = 100 * step.nodes.get(name, 0) / total
         if result.get("profile"):
@@ -155,7 +162,7 @@ class Pair:
             try:
                 step.operators, by_provider = read_profile(profile)
             except InputError as error:
-                warn(f"{self}: was timed, but has no operator times ({error})")
+                warn(f"{self}: was timed, but has no operator times ({str(error).removeprefix(f'{profile}: ')})")
             else:
                 if spent := sum(by_provider.values()):
                     result["provider_time_share"] = 100 * by_provider.get(name, 0) / spent

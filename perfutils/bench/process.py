@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -21,7 +22,6 @@ from perfutils.files import decode
 from perfutils.notes import warn
 
 LOG = "worker.log"
-_DISK_FULL = 74
 
 
 def run_job(job: Job, folder: Path, timeout: float, python: str | None = None, gpu: bool = False) -> dict[str, Any]:
@@ -29,8 +29,7 @@ def run_job(job: Job, folder: Path, timeout: float, python: str | None = None, g
     folder.mkdir(parents=True, exist_ok=True)
     answer = folder / "result.json"
     answer.unlink(missing_ok=True)
-    fatal = {"fatal_errors": [errno.ENOSPC, errno.EFBIG], "fatal_status": _DISK_FULL}
-    (folder / "job.json").write_text(json.dumps(job | fatal), encoding="utf-8")
+    (folder / "job.json").write_text(json.dumps(job), encoding="utf-8")
     command = [python or sys.executable, worker.__file__, "job.json"]
     with (folder / LOG).open("wb") as log:
         try:
@@ -42,9 +41,9 @@ def run_job(job: Job, folder: Path, timeout: float, python: str | None = None, g
                 status, gpu_memory = _wait(child, timeout, gpu)
             finally:
                 _kill(child)
-    if status == _DISK_FULL:  # Not the pair's fault, so not its failure: --resume tries it again.
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
     result = json.loads(answer.read_bytes()) if answer.exists() else {}
+    if (status or "failure" in result) and shutil.disk_usage(folder).free < 1 << 16:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))  # Not the pair's failure: --resume retries.
     if gpu_memory:
         result["peak_gpu_memory"] = gpu_memory
     if status is None:

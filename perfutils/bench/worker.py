@@ -125,7 +125,8 @@ def count_nodes(session: Any, name: str) -> dict[str, int]:
 
 def prepare_calls(session: Any, path: str, io_binding: bool = False) -> list[tuple[Any, tuple[Any, ...]]]:
     """For each set of inputs, the function and the arguments of one inference."""
-    names, calls = [output.name for output in session.get_outputs()], []
+    names = [output.name for output in session.get_outputs()]
+    calls: list[tuple[Any, tuple[Any, ...]]] = []
     floats = {"tensor(float16)": "float16", "tensor(float)": "float32"}
     for feed in load_tensors(path):
         for wanted in session.get_inputs():  # The test data of an fp32 model also serves its fp16 form.
@@ -144,6 +145,21 @@ def prepare_calls(session: Any, path: str, io_binding: bool = False) -> list[tup
     return calls
 
 
+def keep_outputs(session: Any, path: str) -> float:
+    """Save the outputs for each set of inputs, and return the milliseconds of the first inference.
+
+    These are a session's first calls, so that a model that draws random numbers draws the same ones every time.
+    """
+    outputs, elapsed = [], []
+    for run, (names, feed) in prepare_calls(session, path):
+        start = time.perf_counter()
+        values = run(names, feed)
+        elapsed.append(time.perf_counter() - start)
+        outputs.append({name: values[index] for index, name in enumerate(names)})
+    save_tensors(Path("outputs.npz"), outputs)
+    return elapsed[0] * 1e3
+
+
 def time_calls(calls: list[Any], count: int) -> list[float]:
     """The milliseconds of `count` inferences, taking the sets of inputs in turn."""
     clock, elapsed = time.perf_counter_ns, []
@@ -155,7 +171,7 @@ def time_calls(calls: list[Any], count: int) -> list[float]:
 
 
 def measure(job: Job, result: dict[str, Any]) -> None:
-    """Create a session, time it if asked, keep its outputs for validation, and then profile another."""
+    """Create a session, keep its outputs for validation, time it if asked, and then profile another."""
     try:
         import onnxruntime as ort
     except ImportError as error:
@@ -168,24 +184,21 @@ def measure(job: Job, result: dict[str, Any]) -> None:
         ort.register_execution_provider_library(job["providers"][0][0], job["library"])
     session, result["session_creation"] = open_session(job)
     result["nodes"] = count_nodes(session, job["providers"][0][0])
-    if job["calls"]:
-        calls = prepare_calls(session, job["timed_inputs"], job["io_binding"])
-        gc.disable()
-        result["first_inference"] = time_calls(calls, 1)[0]
-        warm = time.perf_counter() + job["warmup"]
-        while time_calls(calls, len(calls)) and time.perf_counter() < warm:
-            pass
-        result["latency"] = time_calls(calls, job["calls"])
-        result["peak_memory"] = peak_memory()
-        gc.enable()
-        del calls
-    names = [output.name for output in session.get_outputs()]
-    outputs = [run(*arguments) for run, arguments in prepare_calls(session, job["inputs"])]
-    save_tensors(Path("outputs.npz"), [{name: one[index] for index, name in enumerate(names)} for one in outputs])
+    result["first_inference"] = keep_outputs(session, job["inputs"])
+    if not job["calls"]:
+        return
+    calls = prepare_calls(session, job["timed_inputs"], job["io_binding"])
+    gc.disable()
+    warm = time.perf_counter() + job["warmup"]
+    while time_calls(calls, len(calls)) and time.perf_counter() < warm:
+        pass
+    result["latency"] = time_calls(calls, job["calls"])
+    result["peak_memory"] = peak_memory()
+    gc.enable()
     if job["profile"]:
         result["complete"] = True
         publish(result)  # Whatever happens to the profiled pass, the times stand.
-        del session, outputs
+        del session, calls
         session, _ = open_session(job, profile=True)
         calls = prepare_calls(session, job["timed_inputs"], job["io_binding"])
         affordable = int(PROFILED_SECONDS * 1e3 / max(min(result["latency"]), 1e-3))
@@ -262,8 +275,6 @@ def main() -> None:
     except Failure as failure:
         result["failure"] = [failure.kind, failure.message]
     except Exception as error:
-        if isinstance(error, OSError) and error.errno in job["fatal_errors"]:
-            os._exit(job["fatal_status"])
         result["failure"] = ["runtime error", str(error).strip() or type(error).__name__]
     publish(result)
 

@@ -63,7 +63,7 @@ def compare_providers(
     """
     if statistic not in ("mean", *PERCENTILES):
         raise InputError(f"the statistic is mean, p50, p90 or p99, not {statistic!r}.")
-    results = _newest(results[results["metric"] != OPERATOR_METRIC]).reset_index(drop=True)
+    results = _newest(results[results["metric"] != OPERATOR_METRIC].reset_index(drop=True))
     if results.empty:
         raise InputError("no results are left to compare. Check the source and the filters.")
     timed = _latencies(results, metric)
@@ -103,7 +103,7 @@ def provider_operators(results: pd.DataFrame, table: pd.DataFrame) -> pd.DataFra
 def _newest(results: pd.DataFrame) -> pd.DataFrame:
     if results["commit"].nunique() < 2:
         return results
-    ordered = results.sort_values(["commit_time", "time"], kind="stable", na_position="first")
+    ordered = results.loc[results["commit_time"].fillna(results["time"]).sort_values(kind="stable").index]
     keep = ordered["commit"] == ordered.groupby(IDENTITY)["commit"].transform("last")
     if not keep.all():
         note("The results hold several commits. For each model and provider, only the newest counts.")

@@ -13,6 +13,7 @@ import onnx
 import pandas as pd
 import psutil
 import pytest
+from onnx import helper
 
 from perfutils import open_store, read_profile, read_results
 from tests.bench import zoo
@@ -178,6 +179,18 @@ def test_a_provider_that_does_not_do_the_work_gets_a_reason_and_no_time(tmp_path
     assert set(done.results.dropna(subset="value")["backend"]) == {"CPU"}
     assert done.csv("latency").iloc[0, 1:].count() == 2
     assert len(done.csv("fail")) == 7
+
+
+def test_random_models_validate_and_a_wrong_guess_at_a_size_says_so(tmp_path):
+    noise, product = helper.make_node("RandomNormalLike", ["x"], ["y"]), helper.make_node("MatMul", ["x", "w"], ["y"])
+    ends = [zoo.tensor("x", ["n", "k"])], [zoo.tensor("y", None)]
+    models = (
+        zoo.save(tmp_path / "a.onnx", [noise], *ends),
+        zoo.save(tmp_path / "b.onnx", [product], *ends, w=zoo.WEIGHTS),
+    )
+    errors = bench(tmp_path / "out", "-m", *models, *QUICK, "--no-profile").errors
+    assert list(errors) == [("b", "CPU")]
+    assert errors["b", "CPU"].endswith("The inputs were x [1,32]. If they do not suit, set --dim.")
 
 
 def test_a_hang_times_out_and_its_process_ends(tmp_path, capsys):

@@ -114,6 +114,12 @@ def test_settings_are_never_compared_with_one_another():
     assert findings.provider_matrix(result).loc["net, batch=1"].tolist() == ["★ 1 ms", "not run"]
 
 
+def test_a_provider_without_a_rival_is_not_called_fastest():
+    lone = [pair("CPU", [1], name) for name in "abcd"]
+    answer = findings.provider_answer(table(*lone, pair("X", [0.25], "a"), pair("X", [1.01], "b")))
+    assert "X is fastest on 1, no provider clearly wins on 1 and only one provider was timed on 2" in answer
+
+
 def test_only_the_newest_commit_counts():
     old = pair("CPU", [99], commit="old", commit_time="2025-01-01", time="2025-03-01")
     new = pair("CPU", [5], commit="new", commit_time="2025-02-01", time="2025-02-01")

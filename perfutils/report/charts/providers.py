@@ -29,16 +29,16 @@ def provider_latencies(table: pd.DataFrame, count: int = 8) -> Figure | None:
     chart.set_layout_engine("constrained", wspace=0.08)
     colors = _colors(table)
     for axes, panel in zip(grid.flat, panels, strict=False):
-        places, ends = np.arange(len(panel)), panel[["latency_ms", "p99_ms"]].max(axis=1)
-        ends = ends.clip(upper=2 * panel["latency_ms"].max())  # One wild call must not flatten the bars.
+        places, longest = np.arange(len(panel)), panel["latency_ms"].max()
+        reach = min(panel[["latency_ms", "p99_ms"]].max(axis=None), 2 * longest)  # A wild p99 runs off the edge.
         axes.barh(places, panel["latency_ms"].fillna(0), height=0.62, color=panel["backend"].map(colors))
-        axes.hlines(places, panel["p50_ms"], ends.where(panel["p99_ms"].notna()), color=COLORS["ink"], linewidth=1.2)
+        axes.hlines(places, panel["p50_ms"], panel["p99_ms"], color=COLORS["ink"], linewidth=1.2)
         for place, row in enumerate(panel.itertuples()):
             text = row.status if math.isnan(row.latency_ms) else quantity(row.latency_ms, "ms")
             style = {"color": COLORS["ink" if row.status == "Pass" else "bad"], "weight": 700 if row.best else 400}
             axes.text(1.01, place, text, transform=axes.get_yaxis_transform(), va="center", **style)
         axes.set_yticks(places, [label(name, 26) for name in panel["backend"]])
-        axes.set(xlim=(0, 1.03 * ends.max() or 1), ylim=(tallest - 0.4, -0.6), title=label(panel["model"].iloc[0], 56))
+        axes.set(xlim=(0, 1.03 * reach or 1), ylim=(tallest - 0.4, -0.6), title=label(panel["model"].iloc[0], 56))
         axes.tick_params(axis="y", length=0)
         axes.grid(False, axis="y")
     for axes in grid.flat[len(panels) :]:

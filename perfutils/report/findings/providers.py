@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from perfutils.report.finding import Finding
-from perfutils.report.words import count, listing, number, percent, quantity, shorten
+from perfutils.report.words import count, listing, number, percent, quantity, short_commit, shorten
 from perfutils.stats.compare.verdicts import THRESHOLD_PCT
 from perfutils.stats.intervals import MIN_RUNS
 
@@ -34,15 +34,22 @@ def provider_answer(table: pd.DataFrame) -> str:
     """Which provider to ship for each model, and how many pairs failed."""
     leaders, failed = _leaders(table), table[table["status"] != "Pass"]
     if not leaders:
-        passed = len(table) - len(failed)
+        valid = len(table) - len(failed)
         sentences = ["No provider can be chosen, as no pair was both correct and timed."]
-        sentences += [f"{count(passed, 'pair')} passed validation."] if passed else []
+        sentences += [f"{count(valid, 'pair')} passed validation."] if valid else []
     elif len(leaders) <= 3:
         sentences = [_choice(rows, table) for rows in leaders]
     else:
-        wins = table.loc[table["best"] == "best", "backend"].value_counts()
-        parts = [f"{name or 'the only provider'} is fastest on {won:,}" for name, won in wins.items()]
-        parts += [f"{ties:,} {'is a tie' if ties == 1 else 'are ties'}"] if (ties := len(leaders) - wins.sum()) else []
+        passed = table[table["status"] == "Pass"].dropna(subset="latency_ms")
+        contested = passed[passed.duplicated("model", keep=False)]
+        wins = contested.loc[contested["best"] == "best", "backend"].value_counts()
+        contests = contested["model"].nunique()
+        others = {
+            "no provider clearly wins": contests - wins.sum(),
+            "only one provider was timed": len(leaders) - contests,
+        }
+        parts = [f"{name} is fastest on {won:,}" for name, won in wins.items()]
+        parts += [f"{outcome} on {models:,}" for outcome, models in others.items() if models]
         sentences = [f"Of {count(len(leaders), 'model')} with a time, {listing(parts, 6)}."]
     if len(failed):
         sentences.append(
@@ -194,7 +201,9 @@ def _weak_evidence(table: pd.DataFrame) -> Iterator[Finding]:
         known = rivals[rivals[column] != ""]
         if len(mixed := known[known.groupby("model")[column].transform("nunique") > 1]):
             users = mixed.groupby(column, sort=False)["backend"].unique()
-            sides = "; ".join(f"{name[:12]} for {listing(backends)}" for name, backends in users.head(NAMED).items())
+            sides = "; ".join(
+                f"{short_commit(name)} for {listing(backends)}" for name, backends in users.head(NAMED).items()
+            )
             yield Finding(
                 "info", f"The providers ran on different {what}.", f"{sides}. A gain includes that difference."
             )
