@@ -88,7 +88,15 @@ def run_distributions(
     both = {"x": "offset", "y": "row", "hue": "role", "palette": palette, "linewidth": 0, "legend": False, "ax": axes}
     # Evenly spaced runs in sorted order have the same shape as all of them.
     thinned = data[(rank % (1 + size // _LONGEST_LINE) == 0) | (rank == size - 1)]
-    shape = {"inner": None, "cut": 0, "bw_adjust": 0.5, "density_norm": "width", "alpha": 0.4, "saturation": 1}
+    shape = {
+        "inner": None,
+        "cut": 0,
+        "bw_adjust": 0.5,
+        "gridsize": 60,
+        "density_norm": "width",
+        "alpha": 0.4,
+        "saturation": 1,
+    }
     sns.violinplot(thinned, **both, **shape, hue_order=roles, split=len(roles) > 1, orient="y", native_scale=True)
     dots = data[(size <= _MOST_DOTS) | (rank < 3) | (rank >= size - 3)]
     nudge = np.where(dots["role"] == "reference", 0.1, -0.1) if len(roles) > 1 else 0
@@ -108,16 +116,19 @@ def runs_over_time(series: pd.DataFrame, runs: pd.DataFrame, count: int = 6) -> 
         return None
     columns = min(len(shown), 2)
     rows = math.ceil(len(shown) / columns)
-    chart, grid = figure(0.5 + 2 * rows, rows, columns, squeeze=False)
+    height = 0.3 + 2.2 * rows
+    chart, grid = figure(height, rows, columns, squeeze=False)
+    chart.set_layout_engine(None)  # Measuring every panel's labels would double the time that this chart takes.
+    chart.subplots_adjust(0.09, 0.5 / height, 0.98, 1 - 0.75 / height, wspace=0.24, hspace=0.72)
     runs = runs[runs["series"].isin(shown["series"])]
     for axes, row in zip(grid.flat, shown.itertuples(), strict=False):
         _draw_series(axes, runs[(runs["series"] == row.series) & (runs["role"] == row.role)])
-        axes.set_title(_wrapped(row.series, 128 // columns), fontsize=8.5)
+        axes.set_title(_wrapped(row.series, 128 // columns), fontsize=8.5, y=1)
         axes.set_ylabel(label(row.unit or row.metric, 24))
     for axes in grid.flat[len(shown) :]:
         axes.remove()
     lines = {line.get_label(): line for axes in chart.axes for line in axes.lines}
-    chart.legend(handles=list(lines.values()), loc="outside upper right", ncols=4)
+    chart.legend(handles=list(lines.values()), loc="upper right", ncols=4)
     return chart
 
 
@@ -136,7 +147,7 @@ def _draw_series(axes: Axes, runs: pd.DataFrame) -> None:
         floor = np.full(len(failed), 0.04)
         plot(failed, floor, "x", color=COLORS["bad"], label="Failed", transform=axes.get_xaxis_transform())
     axes.yaxis.set_major_locator(MaxNLocator(3))
-    axes.yaxis.set_major_formatter(lambda value, _: number(value, 6))
+    axes.yaxis.set_major_formatter(lambda value, _: number(value, 6) if abs(value) < 1e7 else f"{value:.4g}")
     axes.tick_params(labelsize=8)
     if dated:
         locator = AutoDateLocator(minticks=2, maxticks=5)

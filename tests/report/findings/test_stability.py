@@ -82,6 +82,17 @@ def test_pools_are_told_apart_only_beyond_chance(public_sd, headline):
     assert unpaired.detail.endswith("of b3.")
 
 
+def test_one_contrary_pair_does_not_overturn_a_clear_majority():
+    rng = np.random.default_rng(3)
+    private, public = noisy(rng, (12, 25), 0.01), noisy(rng, (12, 25), 0.05)
+    private[0], public[0] = public[0].copy(), private[0].copy()
+    runs = stats.stability_runs(many(private), many(public))
+    table = assess_stability(runs)
+    (verdict,) = findings.pool_findings(stats.compare_pools(table, runs), table)
+    assert verdict.headline == "The primary is steadier than the reference."
+    assert verdict.detail.endswith("on the reference by more than chance for b0.")
+
+
 def test_a_coarse_timer_does_not_win_the_ranking(mixed):
     (found,) = findings.ranking_findings(mixed)
     assert found.headline.startswith("The most stable model is quiet")

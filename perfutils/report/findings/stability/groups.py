@@ -71,10 +71,13 @@ def steadier_side(pairs: pd.DataFrame | None) -> Iterator[Finding]:
     )
     for side, names in ((ours, quieter), (theirs, louder)):
         if len(names):
-            detail += f" The spread is smaller on {side} by more than chance for {listing(names)}."
+            detail += f" The spread is smaller on {side} by more than chance for {listing(names, 1)}."
     if not len(quieter) + len(louder):
         detail += " In no single pair does the spread differ by more than chance."
-    for_ours, for_theirs = len(quieter) or (lopsided and wins > losses), len(louder) or (lopsided and losses > wins)
+    # A lopsided tally of scores speaks for its side, and outweighs a minority of pairs that go the other way.
+    ahead, behind = lopsided and wins > losses, lopsided and losses > wins
+    for_ours = ahead or len(quieter) > behind * len(louder)
+    for_theirs = behind or len(louder) > ahead * len(quieter)
     if for_ours and not for_theirs:
         yield Finding("good", f"{_capital(ours)} is steadier than {theirs}.", detail, f"Gate on {ours}.")
     elif for_theirs and not for_ours:
