@@ -8,6 +8,7 @@ import pandas as pd
 from perfutils.profiles.intervals import Ints, covered
 from perfutils.profiles.names import COPY_OPS, layer_path
 from perfutils.profiles.spans import MICROSECOND
+from perfutils.profiles.totals import rows_where
 from perfutils.profiles.trace import Trace
 
 NO_LAYER = "(none)"
@@ -15,8 +16,8 @@ NO_LAYER = "(none)"
 
 def account(trace: Trace) -> pd.DataFrame:
     """Divide each run's wall time into parts that add up to it."""
-    runs, nodes, kernels = trace.runs, _in_a_run(trace.nodes), _in_a_run(trace.kernels)
-    size, run = len(runs), nodes["run"].to_numpy()
+    nodes, kernels = (rows_where(table, table["run"].to_numpy() >= 0) for table in (trace.nodes, trace.kernels))
+    runs, size, run = trace.runs, len(trace.runs), nodes["run"].to_numpy()
     self_us = np.bincount(run, nodes["self_us"], size)
     copying = nodes["op"].isin(COPY_OPS).to_numpy()
     copies = np.bincount(run[copying], nodes["self_us"].to_numpy()[copying], size)
@@ -129,11 +130,6 @@ def timeline(nodes: pd.DataFrame, kernels: pd.DataFrame) -> pd.DataFrame:
     columns = ["lane", "node", "op", "depth", "start_us", "dur_us"]
     parts = [nodes.assign(lane=lane), kernels.dropna(subset="start_us").assign(lane="Device", depth=0)]
     return pd.concat([part[columns].astype({"node": "str", "op": "str"}) for part in parts], ignore_index=True)
-
-
-def _in_a_run(table: pd.DataFrame) -> pd.DataFrame:
-    inside = table["run"] >= 0
-    return table if inside.all() else table[inside]
 
 
 def _ns(microseconds: pd.Series) -> Ints:

@@ -31,9 +31,9 @@ def parents(start: Ints, end: Ints, slack: int) -> Ints:
     return parent
 
 
-def depths(parent: Ints) -> Ints:
+def depths(parent: Ints) -> NDArray[np.int32]:
     """How many spans lie around each."""
-    depth, above = (parent >= 0).astype(np.int64), parent.copy()
+    depth, above = (parent >= 0).astype(np.int32), parent.copy()
     while len(inner := np.flatnonzero(above >= 0)):
         depth[inner] += depth[above[inner]]
         above[inner] = above[above[inner]]
@@ -50,15 +50,19 @@ def containing(start: Ints, end: Ints, outer_start: Ints, outer_end: Ints) -> In
     latest = np.searchsorted(outer_start, start, "right") - 1
     is_longest = outer_end == np.maximum.accumulate(outer_end)
     longest = np.maximum.accumulate(np.where(is_longest, np.arange(len(outer_end)), 0))
-    found = np.where(outer_end[latest] >= end, latest, longest[latest])
-    return np.where((latest >= 0) & (outer_end[found] >= end), found, -1)
+    missed = np.flatnonzero((outer_end[latest] < end) & (latest >= 0))
+    other = longest[latest[missed]]
+    latest[missed] = np.where(outer_end[other] >= end[missed], other, -1)
+    return latest
 
 
 def covered(group: NDArray[np.integer], start: Ints, end: Ints, lengths: Ints) -> Ints:
     """For each group, how much of the time from 0 to its length lies in at least one of its spans."""
     limit, origin = lengths[group], (np.cumsum(lengths) - lengths)[group]  # Lays the groups end to end.
-    start, end = origin + np.clip(start, 0, limit), origin + np.clip(end, 0, limit)
+    start, end = np.clip(start, 0, limit) + origin, np.clip(end, 0, limit) + origin
+    del limit, origin
     order = np.argsort(start, kind="stable")
-    start, end = start[order], np.maximum.accumulate(end[order])
+    start = start[order]
+    end = np.maximum.accumulate(end[order])
     start[1:] = np.maximum(start[1:], end[:-1])
     return np.bincount(group[order], end - start, len(lengths)).astype(np.int64)

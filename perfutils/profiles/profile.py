@@ -10,7 +10,7 @@ from perfutils.errors import InputError, suggest
 from perfutils.notes import note
 from perfutils.profiles import breakdowns, explorer, names
 from perfutils.profiles.dialects import ONNX_RUNTIME, PYTORCH
-from perfutils.profiles.totals import ranked, totals
+from perfutils.profiles.totals import ranked, rows_where, totals
 from perfutils.profiles.trace import OUTSIDE, Trace
 
 Columns = str | Sequence[str]
@@ -171,10 +171,8 @@ class Profile:
 
     def _in_runs(self, table: pd.DataFrame) -> pd.DataFrame:
         run = table["run"].to_numpy()
-        wanted = (run >= (OUTSIDE if self._whole_trace else self.selected.start)) & (run < self.selected.stop)
-        first, size = int(wanted.argmax()) if len(run) else 0, np.count_nonzero(wanted)
-        # A slice shares its memory with the whole table.
-        return table.iloc[first : first + size] if wanted[first : first + size].all() else table[wanted]
+        first = OUTSIDE if self._whole_trace else self.selected.start
+        return rows_where(table, (run >= first) & (run < self.selected.stop))
 
     def _matches(self, table: pd.DataFrame) -> pd.Series:
         ops = names.matching(table["op"].cat.categories, self.patterns)

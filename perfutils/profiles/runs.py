@@ -4,11 +4,11 @@ import numpy as np
 
 from perfutils.errors import InputError
 from perfutils.profiles.dialects import PYTORCH, Role
-from perfutils.profiles.intervals import Ints, containing, groups
+from perfutils.profiles.intervals import containing, groups
 from perfutils.profiles.spans import Spans, Timeline
 
 
-def run_of(timeline: Timeline, spans: Spans, runs: Spans) -> Ints:
+def run_of(timeline: Timeline, spans: Spans, runs: Spans) -> np.ndarray:
     """The run that contains each span on its own thread, else on any thread, else -1. `runs` are sorted by start."""
     # A PyTorch operator on another thread may outlast the step in which it started.
     end = spans.start if timeline.dialect == PYTORCH else np.maximum(spans.end - timeline.tick, spans.start)
@@ -18,7 +18,7 @@ def run_of(timeline: Timeline, spans: Spans, runs: Spans) -> Ints:
             if (there := runs_on.get(thread)) is not None:
                 found = containing(spans.start[own], end[own], runs.start[there], runs.end[there])
                 run[own[found >= 0]] = there[found[found >= 0]]
-    return run
+    return run.astype(np.int32)
 
 
 def whole_runs(timeline: Timeline, runs: Spans, nodes: Spans) -> Spans:
@@ -45,7 +45,7 @@ def whole_runs(timeline: Timeline, runs: Spans, nodes: Spans) -> Spans:
     return runs[runs.end <= reached.max()] if len(runs) else runs
 
 
-def strays(timeline: Timeline, nodes: Spans, runs: Spans, run: Ints) -> np.ndarray:
+def strays(timeline: Timeline, nodes: Spans, runs: Spans, run: np.ndarray) -> np.ndarray:
     """Nodes that lie within another thread's run only because the end of their own run was never written.
 
     They give themselves away: that run has the same node on its own thread.
@@ -54,6 +54,6 @@ def strays(timeline: Timeline, nodes: Spans, runs: Spans, run: Ints) -> np.ndarr
     foreign = (run >= 0) & ~own
     if foreign.any():
         names, distinct = timeline.codes("name")
-        pair = run * len(distinct) + names[nodes.kind]
+        pair = run.astype(np.int64) * len(distinct) + names[nodes.kind]
         foreign[foreign] = np.isin(pair[foreign], pair[own])
     return foreign

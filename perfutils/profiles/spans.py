@@ -21,7 +21,7 @@ _LATEST_US = 4e15  # Sums of two times must fit 64 bits of nanoseconds.
 class Spans:
     """Some events of one role. `row` is each one's position in the file, and times are nanoseconds."""
 
-    row: Ints
+    row: NDArray[np.int32]
     kind: NDArray[np.int32]
     thread: NDArray[np.int32]
     start: Ints
@@ -32,6 +32,11 @@ class Spans:
 
     def __getitem__(self, which: Any) -> "Spans":
         return Spans(self.row[which], self.kind[which], self.thread[which], self.start[which], self.end[which])
+
+    def reorder(self, order: Ints) -> None:
+        """In place, a column at a time: a copy of millions of nodes would set the peak of memory."""
+        for column in vars(self).values():
+            column[:] = column[order]
 
     def by_start(self) -> "Spans":
         return self[np.lexsort((self.thread, self.end, self.start))]
@@ -46,17 +51,23 @@ class Timeline:
         events.columns.clear()
         self.kinds: list[Kind] = _renumber(self.columns["kind"], events.kinds, events.batches)
         self._shapes: list[str] = _renumber(self.columns["shape"], events.shapes, events.batches)
-        self._threads = self.codes("thread")[0]
-        self.roles = np.array([kind.role for kind in self.kinds], np.int8)[self.columns["kind"]]
-        self._start, self._end = self._times()
-        whole = all((time // MICROSECOND * MICROSECOND == time).all() for time in (self._start, self._end))
-        self.tick = MICROSECOND if whole else 1
-        """The timer's step."""
+        kind, threads = self.columns.pop("kind"), self.codes("thread")[0]
+        roles = np.array([one.role for one in self.kinds], np.int8)[kind]
+        start, end = self._times(roles)
+        whole = all((time // MICROSECOND * MICROSECOND == time).all() for time in (start, end))
+        self.tick = MICROSECOND if whole else 1  # The timer's step.
+        self._spans = {}
+        for role in set(Role) - {Role.OTHER}:
+            row = np.flatnonzero(roles == role).astype(np.int32)
+            self._spans[role] = Spans(row, kind[row], threads[kind[row]], start[row], end[row])
 
     def spans(self, *roles: Role) -> Spans:
-        row = np.flatnonzero(np.isin(self.roles, roles))
-        kind = self.columns["kind"][row]
-        return Spans(row, kind, self._threads[kind], self._start[row], self._end[row])
+        """The events that have any of these roles. Those of several roles come in the file's order."""
+        if len(roles) == 1:
+            return self._spans[roles[0]]
+        spans = Spans(*map(np.concatenate, zip(*(vars(self._spans[role]).values() for role in roles), strict=True)))
+        spans.reorder(np.argsort(spans.row))
+        return spans
 
     def codes(self, field: str) -> tuple[NDArray[np.int32], list[str]]:
         """For each kind, a number for the text in `field`; and those texts, sorted."""
@@ -69,16 +80,16 @@ class Timeline:
     def shapes(self, spans: Spans) -> pd.Categorical:
         return _categorical(*_factorize(self._shapes), self.columns["shape"][spans.row])
 
-    def _times(self) -> tuple[Ints, Ints]:
+    def _times(self, roles: NDArray[np.int8]) -> tuple[Ints, Ints]:
         start, dur = self.columns.pop("start"), self.columns.pop("dur")
-        dur[np.isin(self.roles, (Role.OTHER, Role.MEMORY, Role.CAP))] = 0
+        dur[np.isin(roles, (Role.OTHER, Role.MEMORY, Role.CAP))] = 0
         in_ns = start.dtype.kind == "i"
         unusable = ~((dur >= 0) & (dur < _LATEST_US / 1000) & (np.abs(start) < _LATEST_US * (1000 if in_ns else 1)))
-        if lost := np.count_nonzero(unusable & ~np.isin(self.roles, (Role.OTHER, Role.CAP))):
-            if unusable[self.roles == Role.NODE].all() and (self.roles == Role.NODE).any():
+        if lost := np.count_nonzero(unusable & ~np.isin(roles, (Role.OTHER, Role.CAP))):
+            if unusable[roles == Role.NODE].all() and (roles == Role.NODE).any():
                 raise InputError(f'{self.path}: no node has a usable "ts" and "dur". Record the profile again.')
             warn(f"{self.path}: left out {lost:,} event(s) whose time is missing, negative or impossibly large.")
-        self.roles[unusable & (self.roles != Role.CAP)] = Role.OTHER
+        roles[unusable & (roles != Role.CAP)] = Role.OTHER
         start[unusable], dur[unusable] = 0, 0
         start = start if in_ns else _nanoseconds(start)
         return start, start + _nanoseconds(dur)

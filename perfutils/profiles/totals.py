@@ -10,6 +10,13 @@ from perfutils.errors import InputError, suggest
 _DENSE = 1 << 22  # Up to this many possible groups, counting into a plain array beats hashing.
 
 
+def rows_where(table: pd.DataFrame, wanted: np.ndarray) -> pd.DataFrame:
+    """`table[wanted]`, but sharing the table's memory where those rows are neighbours, as they mostly are."""
+    first = int(wanted.argmax()) if len(wanted) else 0
+    rows = slice(first, first + np.count_nonzero(wanted))
+    return table.iloc[rows] if wanted[rows].all() else table[wanted]
+
+
 def totals(table: pd.DataFrame, by: str | Sequence[str], column: str, name: str) -> pd.DataFrame:
     """A row for each group, sorted by `by`: the sum of `column` as `name`, and the `count` of rows."""
     by = [by] if isinstance(by, str) else list(by)

@@ -1,6 +1,7 @@
 """Turns one file's events into tables of runs, nodes and kernels, and says what was repaired or lost."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,10 @@ from perfutils.profiles import launches
 from perfutils.profiles.blocks import WHAT_TO_GIVE
 from perfutils.profiles.dialects import ONNX_RUNTIME, PYTORCH, UNKNOWN, Role
 from perfutils.profiles.events import Events
-from perfutils.profiles.intervals import Ints, depths, groups, parents
+from perfutils.profiles.intervals import Ints, depths, parents
 from perfutils.profiles.runs import run_of, strays, whole_runs
 from perfutils.profiles.spans import MICROSECOND, Spans, Timeline, with_text
+from perfutils.profiles.totals import rows_where
 
 RECORDING_CAP = 1_000_000
 OUTSIDE = -1
@@ -42,7 +44,7 @@ def assemble(events: Events) -> Trace:
     nodes, kernels = timeline.spans(Role.NODE), timeline.spans(Role.KERNEL, Role.QUEUED).by_start()
     if not len(nodes) and not (len(kernels) and events.dialect == PYTORCH):
         raise InputError(f"{events.path}: {_why_no_nodes(timeline, events)}")
-    nodes, parent = _nest(timeline, nodes)
+    parent = _nest(timeline, nodes)
     dropped = _dropped_at_cap(timeline, events, len(kernels))
     runs = _runs(timeline, events, nodes, kernels)
     run = run_of(timeline, nodes, runs)
@@ -55,7 +57,7 @@ def assemble(events: Events) -> Trace:
 
     faults = _faults(events, dropped, len(runs), int((~kept).sum()))
     # Index -1 of `origin` serves the events outside every run.
-    origin = np.append(runs.start, np.concatenate([runs.start[:1], nodes.start[nodes.start.argsort()[:1]]]).min())
+    origin = np.append(runs.start, nodes.start.min(initial=runs.start[0]))
     node_table = _node_table(timeline, nodes, parent, run, origin)
     kernel_table = _kernel_table(timeline, kernels, nodes, parent, node_table, runs, origin)
     if not keeps_outside and (outside := kernel_table["run"] < 0).any():
@@ -69,9 +71,9 @@ def assemble(events: Events) -> Trace:
     return Trace(
         events.dialect,
         _run_table(timeline, runs),
-        node_table if kept.all() else node_table[kept],
+        rows_where(node_table, kept),
         kernel_table,
-        memory if (memory["run"] >= 0).all() else memory[memory["run"] >= 0],
+        rows_where(memory, ((memory["run"] >= 0) & memory["in_use_mib"].notna()).to_numpy()),
         pd.DataFrame(
             {
                 "step": [timeline.kinds[kind].name for kind in setup.kind],
@@ -117,19 +119,19 @@ def _why_no_nodes(timeline: Timeline, events: Events) -> str:
     return f"has no node events, operators or kernels. {WHAT_TO_GIVE}"
 
 
-def _nest(timeline: Timeline, nodes: Spans) -> tuple[Spans, Ints]:
-    """The nodes by thread and start, outermost first, and the position of each one's parent."""
+def _nest(timeline: Timeline, nodes: Spans) -> Ints:
+    """Sorts the nodes by thread and start, outermost first. Returns the position of each one's parent."""
     rank = [_HOLDS_GRAPHS.index(kind.op) if kind.op in _HOLDS_GRAPHS else len(_HOLDS_GRAPHS) for kind in timeline.kinds]
     names, distinct = timeline.codes("name")
-    ties = [(np.array(rank) * len(distinct) + names)[nodes.kind]]
+    ties = [(np.array(rank, np.int32) * len(distinct) + names)[nodes.kind]]
     if timeline.dialect == PYTORCH:  # Operators are numbered as they start.
         ties.append(timeline.columns["external"][nodes.row])
-    nodes = nodes[np.lexsort((*ties, -nodes.end, nodes.start, nodes.thread))]
+    nodes.reorder(np.lexsort((*ties, -nodes.end, nodes.start, nodes.thread)))
     parent = np.full(len(nodes), -1)
-    for _, own in groups(nodes.thread):
-        found = parents(nodes.start[own], nodes.end[own], timeline.tick)
-        parent[own[found >= 0]] = own[found[found >= 0]]
-    return nodes, parent
+    for first, last in pairwise([0, *np.flatnonzero(np.diff(nodes.thread)) + 1, len(nodes)]):
+        found = parents(nodes.start[first:last], nodes.end[first:last], timeline.tick)
+        np.add(found, first, out=parent[first:last], where=found >= 0)
+    return parent
 
 
 def _dropped_at_cap(timeline: Timeline, events: Events, kernels: int) -> str:
@@ -198,21 +200,22 @@ def _run_table(timeline: Timeline, runs: Spans) -> pd.DataFrame:
     )
 
 
-def _node_table(timeline: Timeline, nodes: Spans, parent: Ints, run: Ints, origin: Ints) -> pd.DataFrame:
-    dur, nested = nodes.end - nodes.start, np.flatnonzero(parent >= 0)
+def _node_table(timeline: Timeline, nodes: Spans, parent: Ints, run: np.ndarray, origin: Ints) -> pd.DataFrame:
+    depth, nested = depths(parent), np.flatnonzero(parent >= 0)
+    dur = (nodes.end - nodes.start).astype(float)  # Whole nanoseconds, so the sums are exact.
     own = dur.copy()
     np.subtract.at(own, parent[nested], dur[nested])
     columns = {
-        "run": run.astype(np.int32),
+        "run": run,
         "node": timeline.text("name", nodes),
         "op": timeline.text("op", nodes),
         "provider": timeline.text("provider", nodes),
         "input_type_shape": timeline.shapes(nodes),
         "thread": timeline.text("thread", nodes),
-        "depth": depths(parent).astype(np.int32),
+        "depth": depth,
         "start_us": _us(nodes.start - origin[run]),
-        "dur_us": _us(dur),
-        "self_us": _us(np.maximum(own, 0)),
+        "dur_us": np.divide(dur, MICROSECOND, out=dur),
+        "self_us": np.divide(own.clip(0, out=own), MICROSECOND, out=own),
     }
     return pd.DataFrame(columns, copy=False)
 
@@ -220,7 +223,7 @@ def _node_table(timeline: Timeline, nodes: Spans, parent: Ints, run: Ints, origi
 def _kernel_table(
     timeline: Timeline, kernels: Spans, nodes: Spans, node_parent: Ints, table: pd.DataFrame, runs: Spans, origin: Ints
 ) -> pd.DataFrame:
-    own_clock = timeline.roles[kernels.row] == Role.QUEUED
+    own_clock = np.array([kind.role == Role.QUEUED for kind in timeline.kinds])[kernels.kind]
     if timeline.dialect == PYTORCH:
         parent, launched = launches.by_correlation(timeline, kernels, nodes, node_parent)
         run = run_of(timeline, launched, runs)
@@ -250,21 +253,17 @@ def _kernel_table(
 
 
 def _memory_table(timeline: Timeline, nodes: Spans, table: pd.DataFrame, runs: Spans, origin: Ints) -> pd.DataFrame:
-    columns = timeline.columns
+    """ONNX Runtime reads its allocator as each node ends. PyTorch has an event for each allocation, and no peak."""
     if timeline.dialect == PYTORCH:
-        readings = timeline.spans(Role.MEMORY).by_start()
-        run, columns["peak"] = run_of(timeline, readings, runs), columns["in_use"]
+        readings, timeline.columns["peak"] = timeline.spans(Role.MEMORY).by_start(), timeline.columns["in_use"]
+        run = run_of(timeline, readings, runs)
+        names = {"node": timeline.text("name", readings), "provider": timeline.text("provider", readings)}
+        table = pd.DataFrame({"run": run, **names, "end_us": _us(readings.end - origin[run])})
     else:
-        has = ~np.isnan(columns["in_use"][nodes.row])
-        readings, run = (nodes, table["run"].to_numpy()) if has.all() else (nodes[has], table["run"].to_numpy()[has])
-    sizes = {f"{name}_mib": columns[name][readings.row] / _MIB for name in ("in_use", "peak", "held")}
-    where = {
-        "run": run.astype(np.int32, copy=False),
-        "end_us": _us(readings.end - origin[run]),
-        "node": timeline.text("name", readings),
-        "provider": timeline.text("provider", readings),
-    }
-    return pd.DataFrame(where | sizes, copy=False)
+        readings, table = nodes, table[["run", "node", "provider"]].assign(end_us=table["start_us"] + table["dur_us"])
+    for name in ("in_use", "peak", "held"):
+        table[f"{name}_mib"] = timeline.columns.pop(name)[readings.row] / _MIB
+    return table
 
 
 def _us(nanoseconds: Ints) -> np.ndarray:
