@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perfutils.stats.changepoints import MIN_CHANGE_PCT, find_edges, misfits, normalize, sides
+from perfutils.stats.changepoints import MIN_CHANGE_PCT, find_edges, large_edges, misfits, normalize, sides
 from perfutils.stats.changepoints.robust import MIN_LEVEL, Floats, inflation, is_large, level, spread, tamed
 from perfutils.stats.changepoints.shifts import threshold
 
@@ -50,7 +50,7 @@ def read_levels(values: Floats, min_change_pct: float = MIN_CHANGE_PCT, commits:
             edges[i] += _move_between_commits(x, edges, i, commits)
     heights = [level(x[a:b]) for a, b in pairwise(edges)]
     fitted = np.repeat([level(values[a:b]) for a, b in pairwise(edges)], np.diff(edges))
-    large = {i for i in range(1, len(edges) - 1) if is_large(*map(level, sides(x, edges, i)), min_change_pct)}
+    large = set(large_edges(x, edges, min_change_pct))
     needed = threshold(len(x))
     steps = {i for i in large if _is_abrupt(*sides(x, edges, i), needed, min_change_pct)}
 

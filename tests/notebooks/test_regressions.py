@@ -30,7 +30,8 @@ def test_the_gate_fails_and_names_the_commit_and_the_operator(run_report, store)
     shown = ["benchmark", "commit_before", "commit_after", "verdict", "recovered"]
     assert report.sheet("Changes")[shown].to_numpy().tolist() == [[NAME, "c29", "c30", "regressed", False]]
     cause = report.sheet("Causes").iloc[0]
-    assert [cause["op"], cause["change_ms"], cause["share_pct"]] == pytest.approx(["Conv", 3, 100], rel=0.03)
+    assert cause["op"] == "Conv"
+    assert [cause["change_ms"], cause["share_pct"]] == pytest.approx([3, 100], rel=0.03)
     assert "at commit c30, led by Conv" in report.stdout
     assert NAME not in report.html
     for sheet, benchmark in {"Drift": "drifting", "Unconfirmed": "spiked", "Outages": "stopped"}.items():

@@ -58,8 +58,13 @@ def test_rounding_error_is_no_change():
 
 
 def test_a_quick_rise_is_one_change():
-    values = np.r_[levels((50, 100)), 104, 108, 112, 116, levels((50, 120))]
-    assert find_change_points(values) in ([51], [52], [53])
+    rises = (np.r_[levels((50, 100), seed=seed), 104, 108, 112, 116, levels((50, 120))] for seed in range(50))
+    assert sum(find_change_points(values) in ([51], [52], [53]) for values in rises) >= 45
+
+
+def test_changes_that_alternate_do_not_hide_one_another():
+    waves = (levels(*[(40, 100), (40, 106)] * 4, sd=0.03, seed=seed) for seed in range(30))
+    assert sum(len(find_change_points(values)) == 7 for values in waves) >= 25
 
 
 def test_a_long_series_keeps_every_change():

@@ -177,6 +177,10 @@ def test_a_newest_run_far_outside_the_noise_is_unconfirmed(tail, runs):
     assert found.passed and found.changes.empty
 
 
+def test_one_tick_of_a_coarse_timer_is_not_far():
+    assert analyse(rows([20] * 30 + [21])).unconfirmed.empty
+
+
 @pytest.mark.parametrize(
     ("values", "options", "expected"),
     [

@@ -1,5 +1,6 @@
 """Charts of a history: runs and levels by commit, and the operators behind a change."""
 
+import textwrap
 from collections.abc import Iterable
 from typing import Any
 
@@ -85,7 +86,8 @@ def operator_history(history: pd.DataFrame, times: pd.DataFrame, causes: pd.Data
 def _panel(axes: Any, runs: pd.DataFrame, changes: pd.DataFrame, ticks: int) -> None:
     values, levels = runs["value"].to_numpy(float), runs["level"].to_numpy()
     measured, many = np.flatnonzero(np.isfinite(values)), len(runs) > _MOST_SHAPES
-    axes.set_title(label(runs["series"].iloc[0], 12 * ticks + 14))
+    width = 12 * ticks + 10
+    axes.set_title(textwrap.fill(label(runs["series"].iloc[0], 2 * width), width, break_long_words=False))
     axes.set_ylabel(label(runs["unit"].iloc[0] or runs["metric"].iloc[0], 24))
     _label_runs(axes, runs, ticks)
     if len(failed := np.flatnonzero(runs["error"] != "")):

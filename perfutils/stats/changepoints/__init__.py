@@ -41,11 +41,7 @@ def find_change_points(values: ArrayLike, min_change_pct: float = MIN_CHANGE_PCT
     kept = np.flatnonzero(np.isfinite(series))
     x = normalize(series[kept])
     edges = find_edges(x)
-    return [
-        int(kept[edges[i]])
-        for i in range(1, len(edges) - 1)
-        if is_large(*map(level, sides(x, edges, i)), min_change_pct)
-    ]
+    return [int(kept[edges[i]]) for i in large_edges(x, edges, min_change_pct)]
 
 
 def normalize(x: Floats) -> Floats:
@@ -86,6 +82,12 @@ def find_edges(x: Floats) -> list[int]:
         for near in range(max(0, i - 3), min(len(edges), i + 3)):
             supports[near] = support(near)
     return edges
+
+
+def large_edges(x: Floats, edges: list[int], min_change_pct: float) -> list[int]:
+    """The numbers of the edges at which the level moves by at least `min_change_pct`."""
+    pairs = {i: sides(x, edges, i) for i in range(1, len(edges) - 1)}
+    return [i for i, (before, after) in pairs.items() if is_large(level(before), level(after), min_change_pct)]
 
 
 def sides(x: Floats, edges: list[int], i: int) -> tuple[Floats, Floats]:

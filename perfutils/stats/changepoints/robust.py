@@ -8,6 +8,8 @@ Floats = NDArray[np.float64]
 MIN_LEVEL = 3  # The fewest points that make a level.
 REACH = 256  # The most points on each side of a change that are used to judge it.
 
+_HIGH_RHO = 0.6
+
 
 def level(x: Floats) -> float:
     """The mean of the middle half. Unlike a median, it sees a coarse timer tick over more often than it did."""
@@ -31,13 +33,17 @@ def tamed(residuals: Floats) -> Floats:
 
 
 def inflation(residuals: Floats) -> float:
-    """How many of these points it takes to say as much as one independent point: (1 + ρ) / (1 - ρ), at least 1.
+    """How many of these points it takes to say as much as one independent point, given their autocorrelation ρ.
 
-    Levels fitted where they suit the points best soak up some of the autocorrelation ρ, so it is raised by 15%.
+    That is 1 + 2ρ / (1 - ρ), with a third more for the part of ρ that well-placed levels have soaked up.
     """
     total = float(residuals @ residuals)
-    rho = min(max(1.15 * float(residuals[1:] @ residuals[:-1]) / total, 0.0), 0.99) if total else 0.0
-    return (1 + rho) / (1 - rho)
+    rho = min(max(float(residuals[1:] @ residuals[:-1]) / total, 0.0), 0.99) if total else 0.0
+    if rho > _HIGH_RHO and (one := np.diff(residuals)).any():
+        # Changes not yet found also raise ρ, and would hide one another. They hardly touch the steps between points.
+        two = residuals[2:] - residuals[:-2]
+        rho = min(rho, max(_HIGH_RHO, float(two @ two / (one @ one)) - 1 + 3 / len(residuals) ** 0.5))
+    return 1 + 2.7 * rho / (1 - rho)
 
 
 def is_large(before: float, after: float, min_change_pct: float) -> bool:

@@ -13,6 +13,7 @@ from perfutils.stats.changepoints.robust import MIN_LEVEL, REACH, Floats, inflat
 
 MARGIN = 6.5  # A split needs t² of 2 ln n, which the best of n places reaches by chance, plus this.
 WINDOW_MARGIN = 8.0  # A window has two ends to choose, so it needs this much more.
+LOCAL_FACTOR = 1.8  # A cut judged by a few points near it sees little autocorrelation, so it needs this many times t².
 
 _BLOCK = 8 * REACH  # Longer stretches are searched in overlapping blocks, so that time grows in step with length.
 
@@ -47,7 +48,7 @@ def shift_strength(x: Floats, cut: int) -> float:
 
 
 def _split(x: Floats, needed: float) -> list[int]:
-    """The best single cut if it is strong enough; else the ends of the best inner window, if that is; else nothing."""
+    """The first that is strong enough of: the best single cut, the ends of the best inner window, a local cut."""
     n = len(x)
     if n < 2 * MIN_LEVEL:
         return []
@@ -66,7 +67,17 @@ def _split(x: Floats, needed: float) -> list[int]:
         if (gain := totals[at] ** 2 / (width * (n - width))) > best:
             best, start, stop = gain, MIN_LEVEL + at, MIN_LEVEL + at + width
         width *= 2
-    return [start, stop] if best and _strength(scores, start, stop) >= needed + WINDOW_MARGIN else []
+    if best and _strength(scores, start, stop) >= needed + WINDOW_MARGIN:
+        return [start, stop]
+
+    # A series that goes up and down many times has neither. Each change still stands out from the points beside it.
+    for width in (16, 32, 64):
+        if n > 3 * width:
+            contrasts = np.abs(sums[2 * width :] - 2 * sums[width:-width] + sums[: -2 * width])
+            at = int(contrasts.argmax())
+            if shift_strength(x[at : at + 2 * width], width) >= LOCAL_FACTOR * needed:
+                return [at + width]
+    return []
 
 
 def _scores(x: Floats) -> Floats:

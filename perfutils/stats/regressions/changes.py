@@ -158,10 +158,11 @@ def list_unconfirmed(history: pd.DataFrame, min_change_pct: float = MIN_CHANGE_P
             gaps = (values[odd] - expected) * np.sign(latest - expected)
             if gaps.min() <= ((residuals - offset) * np.sign(latest - expected)).max():
                 continue
-            noise = max(spread(residuals - offset), level(np.abs(np.diff(residuals))))
-            chance = intervals.two_sided(gaps.min(), np.float64(noise), np.float64(len(usual) - 1))
+            rounding = intervals.timer_step(values[rows]) / 12**0.5
+            noise = max(spread(residuals - offset), level(np.abs(np.diff(residuals))), rounding)
+            chance = intervals.two_sided(gaps.min(), np.asarray(noise), np.asarray(len(usual) - 1))
             far = gaps.min() > SPIKE_SIGMAS * noise and chance * tested < intervals.LEVEL
-            if far and is_large(*normalize(np.array([expected, latest])), min_change_pct):
+            if far and is_large(expected, latest, min_change_pct):
                 found.append((odd[0], expected, latest, newest))
                 break
     firsts, before, after, runs = np.array(found, float).reshape(-1, 4).T

@@ -46,7 +46,7 @@ def chance_of_fit(values: Floats, fitted: Floats, least_inflation: float = 1.0, 
     residuals = np.clip(residuals, -limit, limit)
     variance = float(residuals @ residuals) / freedom * max(inflation(residuals), least_inflation)
     error = np.sqrt(max(variance, (tick / scale) ** 2 / 12) / len(values))
-    return float(intervals.two_sided(fitted.std(), error, np.float64(freedom)))
+    return float(intervals.two_sided(fitted.std(), error, np.asarray(freedom)))
 
 
 def usual_inflation(history: pd.DataFrame) -> float:

@@ -43,6 +43,12 @@ def test_operators_that_do_not_explain_a_change_are_not_blamed():
     assert "look outside them" in finding.detail
 
 
+@pytest.mark.parametrize(("add_after", "alike"), [(4.5, True), (3, False)])
+def test_a_slowdown_of_every_operator_points_to_the_machine(add_after, alike):
+    timed = operator("Conv", [6] * 20 + [9] * 5), operator("Add", [3] * 20 + [add_after] * 5)
+    assert ("points to the machine" in told(analyse(rows(STEP), *timed))[2][0].detail) == alike
+
+
 def test_forty_series_are_one_finding():
     _, _, (finding,) = told(analyse(*(rows(STEP, f"b{i}") for i in range(40))))
     assert finding.headline == "40 series regressed together at commit c20."
@@ -63,6 +69,7 @@ def test_a_commit_is_quoted_for_the_shell():
         (np.linspace(10, 12, 50), {}, "warning", "net drifted 20% for the worse over 50 runs.", True),
         ([10] * 9 + ["crash"], {}, "problem", "net began to fail at commit c9.", False),
         (["crash"] * 3, {}, "warning", "net failed in every run.", True),
+        ([8, 12, 10, 13, 7] * 4, {}, "warning", "Noise can hide a large regression in net.", True),
         ([10, 10], {}, "warning", "1 series had too few runs to check.", True),
     ],
 )

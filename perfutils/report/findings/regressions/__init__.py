@@ -163,8 +163,8 @@ def outage_findings(outages: pd.DataFrame, series: pd.DataFrame) -> list[Finding
     for _, rows in list(failing.groupby(["commit_after", "gate"], sort=False))[:MOST]:
         row = rows.iloc[0]
         detail = (
-            f"{_names(rows)}{_it(rows)} has {count(row['runs_since'], 'failure')} in a row, "
-            f"the first with {say.quoted_error(row)}. {GATE_NOTES.get(row['gate'], '')}"
+            f"{_it(rows)} has {count(row['runs_since'], 'failure')} in a row, "
+            f"the first with {say.quoted_error(row)}.{_others(rows)} {GATE_NOTES.get(row['gate'], '')}"
         )
         headline = f"{say.subject(rows)} began to fail {say.place(row)}."
         severity: Severity = "problem" if row["gate"] == "fail" else "warning"
@@ -178,7 +178,7 @@ def outage_findings(outages: pd.DataFrame, series: pd.DataFrame) -> list[Finding
             row = rows.iloc[0]
             last = say.place(pd.Series({**row, "commit_before": "", "commit_after": row["commit_before"]}))
             story = f"last ran {last}" if status == "stopped" else f"failed with {say.quoted_error(row)}"
-            detail = f"{_names(rows)}{_it(rows)} {story}."
+            detail = f"{_it(rows)} {story}.{_others(rows)}"
             found.append(Finding("warning", f"{say.subject(rows)} {headline}.", detail, step))
     if len(short := series[~series["checked"] & (series["runs"] > 0)]):
         found.append(
@@ -247,5 +247,6 @@ def _it(rows: pd.DataFrame) -> str:
     return "It" if say.is_one_benchmark(rows) else rows["series"].iloc[0]
 
 
-def _names(rows: pd.DataFrame) -> str:
-    return "" if say.is_one_benchmark(rows) else f"They include {listing(rows.drop_duplicates(IDENTITY)['series'])}. "
+def _others(rows: pd.DataFrame) -> str:
+    others = rows.drop_duplicates(IDENTITY)["series"][1:]
+    return f" Likewise {listing(others, 2)}." if len(others) else ""

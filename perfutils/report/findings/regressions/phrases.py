@@ -31,14 +31,18 @@ def cause_sentence(causes: pd.DataFrame) -> str:
     """What one change's rows from `operator_causes` say, or "" when there are none."""
     if causes.empty:
         return ""
-    if not (first := first_operator(causes)):
+    if not (first := first_operator(causes)) or not first["change_ms"]:
         return "The operators' times do not explain it, so look outside them: copies, threads or the machine."
     before, after = quantity(first["before_ms"], "ms"), quantity(first["after_ms"], "ms")
     story = f"went from {before} to {after}" if first["before_ms"] else f"is new and takes {after}"
     others = causes[1:][lambda rows: rows["share_pct"].abs() >= 10].head(2)
     shares = ", ".join(f"{op} {percent(share)}" for op, share in zip(others["op"], others["share_pct"], strict=True))
     rest = f" ({shares})" if shares else ""
-    return f"In the profile, {first['op']} {story}: {percent(first['share_pct'])} of the change{rest}."
+    sentence = f"In the profile, {first['op']} {story}: {percent(first['share_pct'])} of the change{rest}."
+    time, change = causes["before_ms"][1:].sum(), causes["change_ms"][1:].sum()
+    if time > first["before_ms"] / 10 and change / time * first["before_ms"] / first["change_ms"] > 2 / 3:
+        sentence += " The other operators moved in proportion, which points to the machine, the runtime or the input."
+    return sentence
 
 
 def subject(rows: pd.DataFrame) -> str:
