@@ -21,6 +21,12 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 CACHE = Path(tempfile.gettempdir(), "perfutils-benchmarks")
 SIZE = 340_000_000
 TOP = [sys.executable, "-m", "perfutils", "top", "--shape-sensitive"]
+# What `python -m onnxruntime.transformers.profiler --input FILE` runs, less a logger whose module imports torch.
+ORT_PROFILER = """
+import sys
+from onnxruntime.transformers.profile_result_processor import parse_arguments, process_results
+print(*process_results(sys.argv[1], parse_arguments(["--input", sys.argv[1]])), sep="\\n")
+"""
 
 
 def transformer(layers: int = 8, width: int = 16) -> bytes:
@@ -167,11 +173,8 @@ def against_json_load(title: str, path: Path, tries: int) -> float:
 def main() -> None:
     plain = cached("plain", lambda path: record(path, lambda run: (1, 8 << run % 3)))
     ours = against_json_load("ONNX Runtime profile", plain, tries=3)
-    try:
-        seconds, mib = measure([sys.executable, "-m", "onnxruntime.transformers.profiler", "--input", plain])
-        show("onnxruntime.transformers.profiler", seconds, mib, f"top is {seconds / ours:.1f}x as fast")
-    except RuntimeError as error:
-        print(f"  onnxruntime.transformers.profiler could not read it: {error}")
+    seconds, mib = measure([sys.executable, "-c", ORT_PROFILER, plain])
+    show("onnxruntime.transformers.profiler", seconds, mib, f"top is {seconds / ours:.1f}x as fast")
     with tempfile.TemporaryDirectory() as folder:
         seconds, mib = measure([sys.executable, "-m", "perfutils", "hotspots", plain, "--output-dir", folder])
         show("hotspots", seconds, mib, f"a page of {Path(folder, 'hotspots.html').stat().st_size / 1e6:.2f} MB")

@@ -192,8 +192,8 @@ class _TorchArgs(Struct, gc=False, frozen=True):
     dims: Raw = field(default=_NOTHING, name="Input Dims")
     old_dims: Raw = field(default=_NOTHING, name="Input dims")
     types: Raw = field(default=_NOTHING, name="Input type")
-    grid: Raw = _NOTHING
-    block: Raw = _NOTHING
+    grid: tuple[int | str, ...] | int | str | None = None
+    block: tuple[int | str, ...] | int | str | None = None
     in_use: float = field(default=_NAN, name="Total Allocated")
     held: float = field(default=_NAN, name="Total Reserved")
     device_type: int = field(default=0, name="Device Type")
@@ -218,6 +218,8 @@ _TORCH_ROLES: dict[str | None, Role] = {
     **dict.fromkeys(["mtia_runtime", "privateuse1_runtime", "privateuse1_driver"], Role.LAUNCH),
 }
 _NO_TORCH_ARGS = _TorchArgs()
+_BEFORE_KINETO = "CPU functions"  # The "pid" of operators, which had no category.
+_THREE_DECIMALS = re.compile(rb"\[(?:[1-9]\d*\.\d{3}[,\]])++")
 _EXACT = Context(prec=40)
 
 
@@ -231,16 +233,22 @@ class PyTorch(Decoder):
 
     def decode(self, array_of_events: bytes) -> Batch:
         everything = self._json.decode(array_of_events)
-        events = [e for e in everything if (e.ph == "X" and self._role(e)) or e.name == "[memory]"]
-        args = [a or _NO_TORCH_ARGS for a in self._args.decode(_joined("args", events))]
-        try:
-            starts = array("q", [int(ts.scaleb(3, _EXACT)) for ts in self._times.decode(_joined("ts", events))])
-        except (ArithmeticError, ValueError) as error:
-            raise msgspec.ValidationError("Expected a time in microseconds - at `$.ts`") from error
-        durations = self._durations.decode(_joined("dur", events))
+        events = [
+            e
+            for e in everything
+            if e.cat in _TORCH_ROLES or e.name.startswith(("ProfilerStep#", "[memory]")) or e.pid == _BEFORE_KINETO
+        ]
+        args = [a or _NO_TORCH_ARGS for a in self._args.decode(_joined([e.args for e in events]))]
+        starts = self._nanoseconds(_joined([e.ts for e in events]))
+        durations = self._durations.decode(_joined([e.dur for e in events]))
+        keys = [
+            (e.ph, e.cat, e.name, e.pid, e.tid, a.device if a.device_type else None, a.block, a.grid)
+            for e, a in zip(events, args, strict=True)
+        ]
+        inputs = [() if a.dims is a.old_dims else (bytes(a.dims), bytes(a.old_dims), bytes(a.types)) for a in args]
         columns = {
-            "kind": self._kinds.numbers(map(self._key, events, args)),
-            "shape": self._shapes.numbers([(bytes(a.dims), bytes(a.old_dims), bytes(a.types)) for a in args]),
+            "kind": self._kinds.numbers(keys),
+            "shape": self._shapes.numbers(inputs),
             "start": starts,
             "dur": _column("d", [_NAN if dur is None else dur for dur in durations]),
             "external": _column("d", [a.external if a.external > 0 else a.old_external for a in args]),
@@ -249,30 +257,27 @@ class PyTorch(Decoder):
             "held": _column("f", [a.held for a in args]),
         }
         kinds = [self._kind(*key) for key in self._kinds.take_new()]
-        return Batch(len(everything), columns, kinds, [self._shape(*raw) for raw in self._shapes.take_new()])
+        shapes = [self._shape(*raw) if raw else UNKNOWN for raw in self._shapes.take_new()]
+        return Batch(len(everything), columns, kinds, shapes)
+
+    def _nanoseconds(self, times: bytes) -> array:
+        try:
+            if _THREE_DECIMALS.fullmatch(times):  # As Kineto writes them, and three times as fast.
+                return _column("q", msgspec.json.decode(times.replace(b".", b"")))
+            return _column("q", [int(ts.scaleb(3, _EXACT)) for ts in self._times.decode(times)])
+        except (ArithmeticError, ValueError, struct.error) as error:
+            raise msgspec.ValidationError("Expected a time in microseconds - at `$.ts`") from error
 
     @staticmethod
-    def _role(event: _TorchEvent) -> Role:
-        if event.name.startswith("ProfilerStep#"):
-            return Role.OTHER if event.cat == "gpu_user_annotation" else Role.RUN
-        # Before Kineto, operators had no category.
-        return _TORCH_ROLES.get(event.cat) or (Role.NODE if event.pid == "CPU functions" else Role.OTHER)
-
-    def _key(self, event: _TorchEvent, args: _TorchArgs) -> tuple[Any, ...]:
-        if event.name == "[memory]":
-            return Role.MEMORY, f"device {args.device}" if args.device_type else "CPU"
-        role = self._role(event)
-        if role is Role.KERNEL:
-            return role, event.name, "", "", bytes(args.block), bytes(args.grid)
-        return role, event.name, event.pid, event.tid
-
-    @staticmethod
-    def _kind(role: Role, name: str, pid: Any = "", tid: Any = "", block: bytes = b"", grid: bytes = b"") -> Kind:
-        if role is Role.KERNEL:
-            return Kind(role, name, dimensions=_dimensions(_loose(block), _loose(grid)))
-        if role is Role.MEMORY:
-            return Kind(role, provider=name)
-        return Kind(role, name, f"{pid}/{tid}", name, PYTORCH)
+    def _kind(ph: str, cat: str, name: str, pid: Any, tid: Any, device: int | None, block: Any, grid: Any) -> Kind:
+        if name == "[memory]":
+            return Kind(Role.MEMORY, provider="CPU" if device is None else f"device {device}")
+        role = _TORCH_ROLES.get(cat, Role.NODE if pid == _BEFORE_KINETO else Role.OTHER)
+        if name.startswith("ProfilerStep#") and cat != "gpu_user_annotation":
+            role = Role.RUN
+        if role is Role.KERNEL and ph == "X":
+            return Kind(role, name, dimensions=_dimensions(block, grid))
+        return Kind(role if ph == "X" else Role.OTHER, name, f"{pid}/{tid}", name, PYTORCH)
 
     @staticmethod
     def _shape(dims: bytes, old_dims: bytes, types: bytes) -> str:
@@ -286,8 +291,8 @@ class PyTorch(Decoder):
         return ",".join(f"{dtype}({_sizes(sizes)})" for dtype, sizes in tensors)
 
 
-def _joined(name: str, events: list[Any]) -> bytes:
-    return b"[" + b",".join(map(attrgetter(name), events)) + b"]"
+def _joined(values: list[Any]) -> bytes:
+    return b"[%b]" % b",".join(values)
 
 
 def _loose(raw: bytes) -> Any:
@@ -298,7 +303,7 @@ def _loose(raw: bytes) -> Any:
 
 
 def _sizes(sizes: Any) -> str:
-    if not isinstance(sizes, list):
+    if not isinstance(sizes, list | tuple):
         return str(sizes)
     if sizes and isinstance(sizes[0], list):  # A list of tensors.
         return ",".join(map(_sizes, sizes))
