@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perfutils.stats.changepoints import MIN_CHANGE_PCT, find_edges, large_edges, misfits, normalize, sides
-from perfutils.stats.changepoints.robust import MIN_LEVEL, Floats, inflation, is_large, level, spread, tamed
+from perfutils.stats.changepoints import MIN_CHANGE_PCT, find_edges, large_edges, normalize, sides
+from perfutils.stats.changepoints.commits import Commits, align_edges
+from perfutils.stats.changepoints.robust import Floats, inflation, is_large, level, spread, tamed
 from perfutils.stats.changepoints.shifts import threshold
 
 MIN_RAMP = 8  # A change that is over in fewer runs is a step.
 CLEARLY = 4.0  # A ramp must fit better than steps by this much, in twice the log-likelihood.
-PLAUSIBLE = 4.0  # A change may be anywhere that fits at most this much worse, in log-likelihood.
 
 _GRID = 100  # The most places tried for each end of a ramp.
 
@@ -39,15 +39,14 @@ class _Ramp(NamedTuple):
 def read_levels(values: Floats, min_change_pct: float = MIN_CHANGE_PCT, commits: np.ndarray | None = None) -> Levels:
     """The steps and drifts of at least `min_change_pct` in finite `values`.
 
-    Given each value's commit, a change goes between two commits wherever that fits about as well.
+    Given each value's commit, changes go between commits, and must stand out from how commits scatter.
     """
     x = normalize(values)
     edges = find_edges(x)
     if not len(x):
         return Levels(edges, [], [], values)
-    if commits is not None:
-        for i in range(1, len(edges) - 1):
-            edges[i] += _move_between_commits(x, edges, i, commits)
+    by_commit = Commits(x, np.arange(len(x)) if commits is None else commits)
+    edges = align_edges(x, edges, by_commit)
     heights = [level(x[a:b]) for a, b in pairwise(edges)]
     fitted = np.repeat([level(values[a:b]) for a, b in pairwise(edges)], np.diff(edges))
     large = set(large_edges(x, edges, min_change_pct))
@@ -67,7 +66,8 @@ def read_levels(values: Floats, min_change_pct: float = MIN_CHANGE_PCT, commits:
         if ramp is None:
             gradual = False
         elif not cuts:
-            gradual = _t_squared(y, ramp.fitted) >= needed + CLEARLY
+            halves = by_commit.chance(start, start + (ramp.first + ramp.last) // 2, edges[stop])
+            gradual = _t_squared(y, ramp.fitted) >= needed + CLEARLY and not by_commit.explains(halves)
         else:
             sloping = sum(_is_sloping(*sides(x, edges, i)) for i in cuts)
             spared = 2 * math.log(len(y)) * (len(cuts) - 1)
@@ -86,16 +86,6 @@ def read_levels(values: Floats, min_change_pct: float = MIN_CHANGE_PCT, commits:
             begin = max(edges[first + 1] - 1, drifts[-1][1] + 1 if drifts else 0)
             drifts.append((begin, edges[stop - 1]))
     return Levels(edges, [edges[i] for i in sorted(steps)], drifts, fitted)
-
-
-def _move_between_commits(x: Floats, edges: list[int], i: int, commits: np.ndarray) -> int:
-    before, after = sides(x, edges, i)
-    near = commits[edges[i] - len(before) : edges[i] + len(after)]
-    places = 1 + np.flatnonzero(near[1:] != near[:-1])
-    places = places[(places >= MIN_LEVEL) & (places <= len(near) - MIN_LEVEL)]
-    losses = misfits(before, after)[places]
-    plausible = (losses <= PLAUSIBLE) | (np.abs(places - len(before)) <= 1)  # One run may be a spike.
-    return int(places[plausible][losses[plausible].argmin()]) - len(before) if plausible.any() else 0
 
 
 def _legs(heights: list[float], first: int, stop: int, min_change_pct: float) -> list[tuple[int, int]]:

@@ -103,6 +103,15 @@ def test_a_change_among_the_runs_of_one_commit_blames_none():
     ]
 
 
+def test_runs_that_share_their_commits_luck_are_no_change():
+    rng = np.random.default_rng(7)
+    values = 100 + 3 * rng.standard_normal((40, 30, 1)) + 0.5 * rng.standard_normal((40, 30, 5))
+    values[0, -1] += 30
+    found = analyse(*(rows(x.ravel(), f"b{i}", reruns=5) for i, x in enumerate(values)))
+    assert len(found.changes) + len(found.drifts) <= 4
+    assert found.changes.query("gate == 'fail'")[["series", "commit_after"]].to_numpy().tolist() == [["b0", "c29"]]
+
+
 def test_context_that_varies_anyway_is_no_difference():
     assert context_changes(['{"host": "a"}', '{"host": "b"}', ""], ['{"host": "c"}'] * 3) == ""
 

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from perfutils.results import IDENTITY, SERIES
+from perfutils.results.columns import group_ids
 from perfutils.results.metrics import OPERATOR_METRIC
 from perfutils.stats import intervals
 from perfutils.stats.causes import context_changes, no_causes, operator_causes, operator_times
 from perfutils.stats.changepoints import MIN_CHANGE_PCT, misfits, normalize
+from perfutils.stats.changepoints.commits import PLAUSIBLE, Commits
 from perfutils.stats.changepoints.robust import MIN_LEVEL, REACH, Floats, is_large, level, spread
-from perfutils.stats.drift import PLAUSIBLE
 from perfutils.stats.regressions.events import number_events
 from perfutils.stats.regressions.history import describe_rows, each_series
 from perfutils.stats.regressions.sizes import SPIKE_SIGMAS, chance_of_fit, measure_steps, usual_inflation
@@ -27,17 +28,21 @@ class Step(NamedTuple):
     before: np.ndarray  # The runs at the old level.
     after: np.ndarray  # The runs at the new level.
     onward: np.ndarray  # Every run of the series from the change on.
+    chance: float = 0.0  # The p-value by commits, where they scatter more than their runs do.
 
 
 def each_step(history: pd.DataFrame) -> Iterator[Step]:
     """Every change in the result of `fit_levels`."""
     step, segment = history["step"].to_numpy(), history["segment"].to_numpy()
+    values, commits = history["value"].to_numpy(float), group_ids(history, ["commit"])
     for _, rows in each_series(history):
-        for at in np.flatnonzero(step[rows]):
-            before, after = rows[max(0, at - REACH) : at], rows[at : at + REACH]
-            yield Step(
-                before[segment[before] == segment[before[-1]]], after[segment[after] == segment[after[0]]], rows[at:]
-            )
+        if not step[rows].any():
+            continue
+        by_commit = Commits(values[rows], commits[rows])
+        for at in map(int, np.flatnonzero(step[rows])):
+            start = max(at - REACH, int(segment[rows].searchsorted(segment[rows[at - 1]])))
+            stop = min(at + REACH, int(segment[rows].searchsorted(segment[rows[at]], "right")))
+            yield Step(rows[start:at], rows[at:stop], rows[at:], by_commit.chance(start, at, stop))
 
 
 def list_changes(history: pd.DataFrame, min_change_pct: float = MIN_CHANGE_PCT) -> pd.DataFrame:
@@ -73,7 +78,7 @@ def list_changes(history: pd.DataFrame, min_change_pct: float = MIN_CHANGE_PCT) 
     changes["context_change"] = pd.array(
         [context_changes(contexts[s.before[-_CONTEXT_RUNS:]], contexts[s.after[:_CONTEXT_RUNS]]) for s in steps], "str"
     )
-    changes["p_value"] = sizes["p_value"]
+    changes["p_value"] = np.maximum(sizes["p_value"], np.array([step.chance for step in steps]))
     return changes.join(number_events(history, [_plausible_span(step, values, commits) for step in steps]))
 
 

@@ -36,7 +36,9 @@ def judge_alerts(
     if recent < 1:
         raise InputError(f"--recent must be at least 1, not {recent}.")
     accepted = _accepted([accept] if isinstance(accept, str) else accept or (), changes, drifts, outages)
-    tests = np.minimum(series["runs"][series["checked"]], recent).sum()
+    places = np.minimum(series["runs"][series["checked"]], recent)
+    # The more series, the further into the noise's tail the test must reach, and the less normal that tail is.
+    tests = places.sum() * len(places) ** 0.25
     missed = outages.set_index("series")["runs_missed"]
 
     def judged(rows: pd.DataFrame, bad: pd.Series) -> pd.DataFrame:

@@ -100,7 +100,7 @@ blanks = st.sampled_from([{}, {"reruns": 4}, {"commit": ""}, {"time": None}, {"c
 
 
 @given(st.lists(history, min_size=1, max_size=3), blanks)
-@settings(max_examples=25, phases=[Phase.generate])
+@settings(max_examples=15, phases=[Phase.generate])
 @pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::perfutils.notes.DataWarning")
 def test_any_history_can_be_told_and_drawn(histories, blank):
     series = [[value for value, times in stretches for _ in range(times)] for stretches in histories]

@@ -1,0 +1,74 @@
+"""What knowing each run's commit adds to a series' edges.
+
+A commit's runs are often made together, on one machine in one mood. They then agree with one another more than with
+the next commit's, and each commit would look like a new level.
+"""
+
+import numpy as np
+
+from perfutils.stats.changepoints import misfits, sides
+from perfutils.stats.changepoints.robust import MIN_LEVEL, REACH, Floats, spread
+from perfutils.stats.intervals import LEVEL, two_sided
+
+PLAUSIBLE = 4.0  # A change may be anywhere that fits at most this much worse, in log-likelihood.
+MIN_COMMITS = 6  # Fewer cannot show how commits scatter.
+
+
+class Commits:
+    """The commits of one series, to judge its changes by."""
+
+    def __init__(self, values: Floats, commits: np.ndarray) -> None:
+        same = commits[1:] == commits[:-1]
+        starts = np.flatnonzero(np.r_[True, ~same])
+        self.of_run = np.cumsum(np.r_[0, ~same])
+        self.usable = len(starts) >= MIN_COMMITS and same.sum() >= len(starts) / 2
+        if self.usable:
+            x, sizes = np.log(values) if values.min() > 0 else values, np.diff(np.r_[starts, len(values)])
+            ordered = x[np.lexsort((x, self.of_run))]
+            self.medians = (ordered[starts + sizes // 2] + ordered[starts + (sizes - 1) // 2]) / 2
+            self.run_scatter = 1.25 * spread(np.diff(x)[same]) / np.sqrt(2 * sizes.mean())  # Of a median.
+
+    def chance(self, start: int, cut: int, stop: int) -> float:
+        """The p-value of a change at `cut`, between the runs from `start` and those up to `stop`, counting commits.
+
+        It is 0 unless the other commits scatter clearly more than their runs explain.
+        """
+        if not self.usable:
+            return 0.0
+        first, last_old, first_new, last = self.of_run[[start, cut - 1, cut, stop - 1]]
+        before, after = self.medians[max(0, last_old - REACH) : last_old + 1], self.medians[first_new:][:REACH]
+        steps = np.sort(np.abs(np.r_[np.diff(before), np.diff(after)]))
+        steps = steps[steps <= 6 * steps[len(steps) // 2]]  # The rest are real changes.
+        scatter = np.sqrt(np.mean(steps**2) / 2)
+        if scatter <= 2 * self.run_scatter:
+            return 0.0
+        old, new = self.medians[first : last_old + 1], self.medians[first_new : last + 1]
+        error = scatter * np.sqrt(1 / len(old) + 1 / len(new))
+        return float(two_sided(new.mean() - old.mean(), error, np.asarray(len(steps))))
+
+    def explains(self, chance: float) -> bool:
+        """Whether some commit would be expected to give this p-value."""
+        return bool(chance * (self.of_run[-1] + 1) >= LEVEL / 2)
+
+
+def align_edges(x: Floats, edges: list[int], commits: Commits) -> list[int]:
+    """`edges`, moved to between two commits wherever that fits about as well, less those that scatter explains."""
+    edges = list(edges)
+    for i in range(1, len(edges) - 1):
+        if commits.of_run[edges[i] - 1] != commits.of_run[edges[i]]:
+            continue
+        before, after = sides(x, edges, i)
+        near = commits.of_run[edges[i] - len(before) : edges[i] + len(after)]
+        places = 1 + np.flatnonzero(near[1:] != near[:-1])
+        places = places[(places >= MIN_LEVEL) & (places <= len(near) - MIN_LEVEL)]
+        losses = misfits(before, after)[places]
+        plausible = (losses <= PLAUSIBLE) | (np.abs(places - len(before)) <= 1)  # One run may be a spike.
+        if plausible.any():
+            edges[i] += int(places[plausible][losses[plausible].argmin()]) - len(before)
+
+    chances = [0.0, *(commits.chance(*edges[i - 1 : i + 2]) for i in range(1, len(edges) - 1)), 0.0]
+    while commits.explains(chances[i := int(np.argmax(chances))]):
+        del edges[i], chances[i]
+        for near_by in range(max(1, i - 1), min(i + 1, len(edges) - 1)):
+            chances[near_by] = commits.chance(*edges[near_by - 1 : near_by + 2])
+    return edges
