@@ -41,9 +41,10 @@ def verdicts(old: Side, new: Side, tolerance_pct: float, witnesses: Floats | Non
     old_runs, new_runs = _as_one_workload(old), _as_one_workload(new)
     tested = judge(welch(old_runs, new_runs, step=0), tolerance_pct=tolerance_pct)
     with np.errstate(all="ignore"):
-        margin = _margin(old_runs, new_runs)
-        ends = np.maximum(after - before - margin, -before), after - before + margin
-        change_pct, low, high = (np.where(before > 0, 100 * us / before, np.nan) for us in (after - before, *ends))
+        margin, ratio = _margin(old_runs, new_runs), np.where(before > 0, after / before, np.nan)
+        # In a ratio, the baseline's error grows and shrinks with the ratio itself (the delta method).
+        change_pct, margin_pct = 100 * (ratio - 1), 100 * _margin(old_runs * ratio[:, None], new_runs) / before
+        low, high = np.maximum(change_pct - margin_pct, -100), change_pct + margin_pct
         (old_median, old_spread), (new_median, new_spread) = _typical(old_runs), _typical(new_runs)
         shift = np.nan_to_num(np.log(new_median / old_median), nan=0, posinf=np.inf, neginf=-np.inf)
         share = np.abs(new_median - old_median) / max(old_median.sum(), new_median.sum())
@@ -82,8 +83,8 @@ def verdicts(old: Side, new: Side, tolerance_pct: float, witnesses: Floats | Non
             "change_pct": change_pct,
             "ci_low_pct": low,
             "ci_high_pct": high,
-            "ci_low_us": ends[0],
-            "ci_high_us": ends[1],
+            "ci_low_us": after - before - margin,
+            "ci_high_us": after - before + margin,
             "baseline_count": old.calls,
             "candidate_count": new.calls,
         }

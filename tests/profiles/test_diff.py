@@ -28,7 +28,9 @@ def test_means_and_intervals_agree_with_scipy():
     assert [row["baseline_us"], row["candidate_us"]] == pytest.approx([old.mean(), new.mean()])
     interval = stats.ttest_ind(new, old, equal_var=False).confidence_interval()
     assert [row["ci_low_us"], row["ci_high_us"]] == pytest.approx(list(interval))
-    assert row["ci_low_pct"] == pytest.approx(100 * interval.low / old.mean())
+    resampled = stats.bootstrap((old, new), lambda a, b, axis: 100 * (b.mean(axis) / a.mean(axis) - 1), random_state=0)
+    width = resampled.confidence_interval.high - resampled.confidence_interval.low
+    assert 1 < (row["ci_high_pct"] - row["ci_low_pct"]) / width < 1.4  # A bootstrap of few runs is a little narrow.
 
 
 def test_sessions_of_one_configuration_seldom_differ():
