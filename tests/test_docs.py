@@ -1,5 +1,6 @@
 """The manual's commands run, its links lead somewhere, and its GitHub Actions example does what it says."""
 
+import json
 import os
 import re
 import shutil
@@ -9,10 +10,13 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import pandas as pd
 import pytest
 import yaml
 
-from perfutils import open_store
+from perfutils import open_store, samples
+from tests.formats import tool_output
+from tests.services import hud_server
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -100,3 +104,31 @@ def test_the_workflow_keeps_history_and_stops_a_slower_pull_request(bash, tmp_pa
     assert run_job("pull_request", GITHUB_SHA=commit(layers=30), GITHUB_HEAD_REF="deeper", BASE=base) == [1, 0]
     assert re.search("Gate failed.*MatMul", summary.read_text(encoding="utf-8"), re.DOTALL)
     assert (tmp_path / "reports/compare/compare.html").exists()
+
+
+def test_every_old_command_line_works(bash, tmp_path):
+    """In the table's order, so that `post` reads the folder that `bench` wrote."""
+    text = (ROOT / "docs" / "migrating.md").read_text(encoding="utf-8")
+    lines = re.findall(r"\| `(perfutils .*)` \|$", text, re.MULTILINE)
+    shutil.copy(samples.find("sample:profile"), tmp_path / "profile.json")
+    for pool, runs in pd.read_csv(samples.find("sample:history")).groupby("pool"):
+        runs.to_excel(tmp_path / f"{pool}.xlsx", index=False, engine="openpyxl")
+    write_model(tmp_path / "chain.onnx", layers=1)
+    models = [{"model_name": "chain", "working_directory": ".", "model_path": "chain.onnx"}]
+    inputs = {
+        "model_list.json": json.dumps(models),
+        "data.csv": "Model,Latency\nchain,1.5\n",
+        "phone.log": tool_output.GENAI,
+        "results/a.json": json.dumps(tool_output.google(tool_output.entry("BM_Add", 2.0))),
+    }
+    (tmp_path / "results").mkdir()
+    for name, content in inputs.items():
+        (tmp_path / name).write_text(content, encoding="utf-8")
+    with hud_server.serving([hud_server.table()]) as hud:
+        stand_ins = {"fetch": f" --base-url {hud.url}", "post": " --dry-run"}
+        for line in lines:
+            done = bash(line.replace(" URL ", f" {hud.url} ") + stand_ins.get(line.split()[1], ""), tmp_path)
+            assert done.returncode == 0, (line, done.stderr)
+    assert len(lines) == 8
+    written = ["out_cpu_kernel_times.csv", "out/stability.xlsx", "out/private/table1.csv", "out.json"]
+    assert [name for name in written if not (tmp_path / name).exists()] == []

@@ -15,9 +15,9 @@ from perfutils.report.words import number, short_commit, shorten, visible
 
 _MOST_COLUMNS, _LONGEST_CELL, _WRAP_FROM = 40, 400, 44
 _TONES = {
-    "problem": {"regressed", "poor", "fail", "failed"},
-    "warning": {"moderate"},
-    "good": {"improved", "excellent", "good", "pass", "passed", "ok"},
+    "problem": {"regressed", "slower", "poor", "fail", "failed"},
+    "warning": {"moderate", "flaky"},
+    "good": {"improved", "faster", "excellent", "good", "pass", "passed", "ok"},
     "info": {"equivalent"},
     "neutral": {"inconclusive", "not run"},
 }

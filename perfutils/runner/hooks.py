@@ -1,5 +1,6 @@
 """Runs inside the kernel, to tell the runner why a cell failed: papermill reports only the exception's class name."""
 
+import gc
 import json
 import sys
 import traceback
@@ -10,6 +11,7 @@ from perfutils.errors import explain
 
 
 def install(shell: Any, failure_file: str, notebook_folder: str) -> None:
+    gc.set_threshold(100_000)  # Imports and charts make many lasting objects, and sweeping them costs a tenth of a run.
     sys.path.append(notebook_folder)  # As in JupyterLab, a notebook can import the modules beside it.
 
     def record_failure(result: Any) -> None:
