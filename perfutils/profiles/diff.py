@@ -137,7 +137,9 @@ class ProfileDiff:
 
     def _compare(self, events: str, by: list[str]) -> pd.DataFrame:
         keys, (old, new) = self._sides(events, by)
-        table = pd.concat([keys, verdicts(old, new, self.tolerance_pct)], axis=1)
+        # Most nodes are too short for the timer to show a drift, so the operators bear witness for them.
+        witnesses = self._drifts if "node" in by and len(self._drifts) else None
+        table = pd.concat([keys, verdicts(old, new, self.tolerance_pct, witnesses)], axis=1)
         table["status"] = np.select([old.calls == 0, new.calls == 0], ["added", "removed"], "")
         return table.sort_values("change_us", key=np.abs, ascending=False, kind="stable", ignore_index=True)
 
