@@ -129,6 +129,7 @@ def _panel(axes: Any, runs: pd.DataFrame, changes: pd.DataFrame, ticks: int) -> 
                 va="top",
                 color=color,
                 weight="bold",
+                bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.85, "pad": 1},
             )
 
 
