@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from perfutils.formats.base import Reading, Row, Run
-from perfutils.results.columns import TIME_DTYPE, map_text
+from perfutils.results.columns import TIME_DTYPE
 from perfutils.results.ids import run_ids
 from perfutils.results.table import results_table, sample_numbers
 from perfutils.results.tags import as_text, encode_tags
@@ -39,23 +39,25 @@ def _stem(path: Path) -> str:
 
 def _from_frame(path: Path, source: str, frame: pd.DataFrame) -> pd.DataFrame:
     table = results_table(frame)
-    table["benchmark"] = map_text(table["benchmark"], lambda name: name or _stem(path))
-    table["source"] = map_text(table["source"], lambda name: name or source)
+    for name, default in (("benchmark", _stem(path)), ("source", source)):
+        if (missing := table[name] == "").any():
+            table[name] = table[name].mask(missing, default)
     return table
 
 
 def _from_runs(readings: list[tuple[Path, str, list[Run]]]) -> pd.DataFrame:
     rows: list[Row] = []
-    labels, times, sizes = [], [], []
+    labels, times, sizes, contents, files = [], [], [], [], []
     context: dict[str, Any] = {}
     context_text = ""
-    for path, source, runs in readings:
-        own = [_own_labels(run) for run in runs]
-        ids = run_ids((label, _seconds(run.time), run.rows) for label, run in zip(own, runs, strict=True))
-        for run, label, run_id in zip(runs, own, ids, strict=True):
+    for number, (path, source, runs) in enumerate(readings):
+        for run in runs:
+            label = _own_labels(run)
+            contents.append((label, _seconds(run.time), run.rows))
+            files.append(number)
             if run.context != context:  # It seldom changes, and is slow to encode.
                 context, context_text = run.context, encode_tags(run.context)
-            labels.append((*label, run.id or run_id, context_text, source, path))
+            labels.append((*label, run.id, context_text, source, path))
             times.append((run.time, run.commit_time))
             sizes.append(len(run.rows))
             rows += run.rows
@@ -69,6 +71,7 @@ def _from_runs(readings: list[tuple[Path, str, list[Run]]]) -> pd.DataFrame:
     for place, name in enumerate(("benchmark", "metric", "unit", "value", "error")):
         columns[name] = pd.array([row[place] for row in rows], dtype=np.float64 if name == "value" else "str")
     frame = pd.DataFrame(columns, copy=False)
+    frame["run"] = frame["run"].mask(frame["run"] == "", run_ids(contents, files).array.take(run_of_row))
     if (nameless := frame["benchmark"] == "").any():
         stems = pd.array([_stem(path) for path in paths], dtype="str")
         frame["benchmark"] = frame["benchmark"].mask(nameless, stems.take(run_of_row))

@@ -15,6 +15,7 @@ from perfutils.results.columns import (
     TEXT_COLUMNS,
     TIME_COLUMNS,
     TIME_DTYPE,
+    copy_numbers,
     first_rows,
     group_ids,
     map_text,
@@ -33,7 +34,8 @@ def results_table(rows: pd.DataFrame | Iterable[Mapping[str, Any]] = ()) -> pd.D
     """
     given = rows.reset_index(drop=True) if isinstance(rows, pd.DataFrame) else pd.DataFrame(list(rows), dtype=object)
     _check_columns(given)
-    columns = {name: _text(given, name) for name in TEXT_COLUMNS}
+    blank = pd.Series(pd.array([""], dtype="str").repeat(len(given)))  # Its copies share their memory.
+    columns = {name: _text(given[name]) if name in given else blank.copy() for name in TEXT_COLUMNS}
     columns |= {name: _times(given, name) for name in TIME_COLUMNS}
     columns |= {name: _numbers(given, name) for name in ("value", "sample")}
     table = pd.DataFrame({name: columns[name] for name in COLUMNS}, copy=False)
@@ -71,9 +73,9 @@ def drop_duplicates(results: pd.DataFrame) -> pd.DataFrame:
     return results.take(first).reset_index(drop=True)
 
 
-def sample_numbers(table: pd.DataFrame, *within: str) -> pd.Series:
+def sample_numbers(table: pd.DataFrame, *within: str) -> np.ndarray:
     """Each row's number, from 0, among those that share its series, run, commit, time and the columns `within`."""
-    return table["value"].groupby(group_ids(table, [*ROW_KEY[:-1], *within]), sort=False).cumcount()
+    return copy_numbers(group_ids(table, [*ROW_KEY[:-1], *within]))
 
 
 def _check_columns(given: pd.DataFrame) -> None:
@@ -87,10 +89,7 @@ def _check_columns(given: pd.DataFrame) -> None:
         raise InputError("results need a value column, or an error column for failures.")
 
 
-def _text(given: pd.DataFrame, name: str) -> pd.Series:
-    if name not in given:
-        return pd.Series("", index=given.index, dtype="str")
-    column = given[name]
+def _text(column: pd.Series) -> pd.Series:
     if column.dtype != "str":
         column = column.astype(object)
         if pd.api.types.infer_dtype(column) not in ("string", "empty"):
@@ -143,9 +142,12 @@ def _convert_units(table: pd.DataFrame) -> None:
         after.append((name, *conversion(unit or named_unit)))
     if [row[:2] for row in after] != before:
         metrics, units, times, over = zip(*after, strict=True)
-        table["metric"] = pd.array(metrics, dtype="str").take(ids)
+        if list(metrics) != [row[0] for row in before]:
+            table["metric"] = pd.array(metrics, dtype="str").take(ids)
         table["unit"] = pd.array(units, dtype="str").take(ids)
-        table["value"] = rescale(table["value"].to_numpy(), np.array(times)[ids], np.array(over)[ids])
+        values, rows = table["value"].to_numpy(copy=True), np.flatnonzero(np.not_equal(times, over)[ids])
+        values[rows] = rescale(values[rows], np.array(times)[ids[rows]], np.array(over)[ids[rows]])
+        table["value"] = values
 
 
 def _name_runs(table: pd.DataFrame) -> None:
@@ -153,13 +155,13 @@ def _name_runs(table: pd.DataFrame) -> None:
         rows = table.loc[unnamed]
         labels = [rows[name].tolist() for name in (*SERIES, "unit", "commit", "error")]
         times = rows["time"].array.asi8.tolist()
-        table.loc[unnamed, "run"] = run_ids(zip(*labels, times, map(repr, rows["value"].tolist()), strict=True))
+        table.loc[unnamed, "run"] = run_ids(zip(*labels, times, map(repr, rows["value"].tolist()), strict=True)).array
 
 
 def _number_samples(table: pd.DataFrame) -> None:
     samples = table["sample"]
     if samples.hasnans:
-        samples = samples.fillna(sample_numbers(table))
+        samples = samples.mask(samples.isna(), sample_numbers(table))
     if samples.dtype != "int64":
         _refuse(samples, ~(samples.abs() < 2**63) | (samples != samples.round()), "a whole number")
     table["sample"] = samples.astype("int64")

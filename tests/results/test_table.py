@@ -122,7 +122,7 @@ def test_second_copies_are_dropped_with_a_warning_only_if_they_differ(warnings_h
 
 def test_run_ids_never_change():
     # Stores hold these: with another recipe, every file that is imported again would be stored twice.
-    assert run_ids([("a", 1.5), ("a", np.float64(1.5)), ("b", 1.5)]) == [
+    assert run_ids([("a", 1.5), ("a", np.float64(1.5)), ("b", 1.5)]).tolist() == [
         "cda7f15cdf629f7f",
         "cda7f15cdf629f7f-2",
         "0c40d70478a8bfd9",

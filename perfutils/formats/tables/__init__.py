@@ -93,7 +93,7 @@ def _is_titled(file: File) -> bool:
 def _saved_results(file: File) -> pd.DataFrame:
     """A results table that pandas saved, exactly: here "NA" is a name and " x" keeps its space."""
     try:
-        frame = pd.read_csv(io.StringIO(file.text, newline=""), dtype="str", keep_default_na=False)
+        frame = pd.read_csv(io.BytesIO(file.text.encode()), dtype="str", keep_default_na=False)
         for name in ("value", "sample"):
             frame[name] = [float(text or "nan") for text in frame[name].tolist()]
     except ValueError as error:
@@ -109,7 +109,7 @@ def _sheets(file: File) -> list[Table]:
             warn(f"{grid.place}: skipped, as it has no header with rows of numbers under it.")
         if "sheet" in map(key_of, file.options.tag_columns):
             for table in found:
-                table.columns.append(Column("sheet", [grid.sheet], Column.constant("", len(table.lines)).codes))
+                table.columns.append(Column.of("sheet", [grid.sheet] * len(table.lines)))
         tables += found
     if not tables:
         raise InputError(f"{file}: no sheet has a header with numbers under it. Check that it is the right file.")
@@ -126,8 +126,8 @@ def _json(file: File) -> list[Table]:
 def _text(file: File) -> list[Table]:
     grid = csv_grid(file.text, str(file))
     tables = list(tables_in(grid))
-    filled = [row for row in grid.rows if any(row)]
-    if not tables and filled and len(filled[0]) > 1 and len(set(map(len, filled[:50]))) == 1:
+    filled = grid.rows.widths[grid.rows.filled()]
+    if not tables and len(set(filled[:50])) == 1 and filled[0] > 1:
         raise InputError(f"{file}: has no header with rows under it. Name the columns in its first line.")
     # In a log or a README, a few lines may happen to look like a table.
     rows = sum(len(table.lines) for table in tables)

@@ -56,11 +56,8 @@ def is_nothing(text: str) -> bool:
     return text.lower() in _NOTHING
 
 
-def number_of(cell: Any) -> Number | None:
+def number_of(text: str) -> Number | None:
     """The number in a cell such as `12.5`, `1 234,5`, `(1.5)`, `2.5 ms`, `3.1 ± 0.2 s` or `1m23.4s`, or None."""
-    if type(cell) is float:
-        return Number(cell, cell)
-    text = text_of(cell)
     if len(text) > 100:
         return None
     if not text.isascii():
@@ -80,7 +77,7 @@ def number_of(cell: Any) -> Number | None:
 
     unit = match["unit"] or ""
     last = max(".,", key=digits.rfind)
-    if last not in digits or (not isinstance(cell, str) and last == "."):
+    if last not in digits:
         return Number(value("."), value("."), unit)
     if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", match["digits"]) and not match["exponent"]:
         return Number(value("."), value(","), unit)

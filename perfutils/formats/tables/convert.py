@@ -2,29 +2,31 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from hashlib import blake2b
-from itertools import pairwise
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from perfutils.formats.base import Options
 from perfutils.formats.tables.cells import is_nothing
 from perfutils.formats.tables.dates import read_times
 from perfutils.formats.tables.measurements import Kind, measurements_in
 from perfutils.formats.tables.roles import Roles
-from perfutils.formats.tables.table import Column, combine, short
+from perfutils.formats.tables.table import Column, as_texts, combine, short
 from perfutils.formats.tables.titles import without_pool
 from perfutils.formats.tables.vocabulary import key_of, metric_of
 from perfutils.notes import note, warn
-from perfutils.results.columns import first_rows
+from perfutils.results.columns import copy_numbers, first_rows
 from perfutils.results.ids import run_ids
 from perfutils.results.metrics import plain_name
 from perfutils.results.tags import decode_tags, encode_tags
 from perfutils.results.units import conversion
 
+_BATCH = 20_000
 _TEXTS = ("benchmark", "backend", "device", "os", "pool", "commit", "branch")
 _WORDS = {"metric name": "the metric's name", "index": "row number (not used)", "unused": "not used"}
 _WORDS |= {"identifier": "identifier (not a metric)"}
@@ -33,20 +35,11 @@ _WORDS |= {"identifier": "identifier (not a metric)"}
 def results_of(tables: list[Roles], place: str, options: Options) -> pd.DataFrame:
     """One frame for all the tables of a file, with any of the results table's columns."""
     parts = [_Part(roles, options) for roles in tables]
-    ids = iter(run_ids(content for part in parts for content in part.contents()))
-    pieces = [part.columns(ids) for part in parts]
-    frame: dict[str, Any] = {}
-    for name, first in pieces[0].items():
-        if isinstance(first, Column):
-            offsets = np.cumsum([0, *(len(piece[name].distinct) for piece in pieces)])
-            codes = np.concatenate([piece[name].codes + offset for piece, offset in zip(pieces, offsets, strict=False)])
-            frame[name] = pd.array([text for piece in pieces for text in piece[name].distinct], "str").take(codes)
-        else:
-            frame[name] = np.concatenate([piece[name] for piece in pieces])
-    for name in ("time", "commit_time"):
-        frame[name] = pd.DatetimeIndex(frame[name], tz="UTC")
+    ids = pa.array(run_ids(chain.from_iterable(batch for part in parts for batch in part.contents())))
+    starts = np.cumsum([0, *(part.runs.max(initial=-1) + 1 for part in parts)])
+    pieces = [part.table(ids[start:end]) for part, start, end in zip(parts, starts, starts[1:], strict=False)]
     _describe(tables, place)
-    return pd.DataFrame(frame, copy=False)
+    return pa.concat_tables(pieces, promote_options="default").to_pandas(split_blocks=True)
 
 
 class _Part:
@@ -61,10 +54,10 @@ class _Part:
         day_first = True if options.day_first else False if options.month_first else None
         self.times = {name: self._times(name, day_first) for name in ("time", "commit_time")}
         run = roles.one("run")
-        self.given = _tidy(run, _whole) if run else Column.constant("", self.size)
+        self.given = run.rewritten(_whole) if run else Column.constant("", self.size)
         sample = roles.one("sample")
-        self.samples = sample.spread(roles.numbers(sample).with_point, float) if sample else np.full(self.size, np.nan)
-        self.nameless = self.given.spread([not text for text in self.given.distinct], bool)[self.found.rows]
+        self.samples = roles.numbers(sample).with_point[sample.codes] if sample else None
+        self.nameless = self.given.matching("")[self.given.codes[self.found.rows]]
         self.identifiers = self._mapping("identifier", "") if self.nameless.any() else Column.constant("", self.size)
         self.runs = combine(self._run_of_row()[self.found.rows[self.nameless]])
 
@@ -76,7 +69,7 @@ class _Part:
             self._point_out_twins(column)
         if name == "benchmark" and "" in column.texts:
             column = self._without_gaps(column)
-        return _tidy(column, lambda text: text or default)
+        return column.rewritten(lambda text: text or default)
 
     def _without_gaps(self, column: Column) -> Column:
         """A name that is written once for each group of rows, as in a pivot table, holds until the next."""
@@ -99,12 +92,10 @@ class _Part:
 
     def _move_pool(self) -> None:
         device = self.labels["device"]
-        private = [without_pool(text) != text for text in device.distinct]
-        if any(private):
-            pool = self.labels["pool"]
-            codes = np.where(device.spread(private, bool), len(pool.distinct), pool.codes)
-            self.labels["pool"] = _tidy(Column("", [*pool.distinct, "private"], codes), str)
-            self.labels["device"] = _tidy(device, without_pool)
+        private = device.mapped(lambda text: without_pool(text) != text, bool)
+        if private.any():
+            self.labels["pool"] = Column.of("", np.where(private, "private", self.labels["pool"].mapped(str)).tolist())
+            self.labels["device"] = device.rewritten(without_pool)
 
     def _mapping(self, role: str, own_name: str) -> Column:
         """The columns of a role as one of JSON. A column named `own_name` may hold such JSON already."""
@@ -128,7 +119,7 @@ class _Part:
             for mapping, code in zip(mappings, column.codes[firsts].tolist(), strict=True):
                 text = texts[code]
                 mapping.update(decode_tags(text) if is_own and text.startswith("{") else {name: text})
-        return _tidy(Column("", list(map(encode_tags, mappings)), codes), str)
+        return Column("", as_texts(list(map(encode_tags, mappings)))[0], codes).rewritten(str)
 
     def _times(self, name: str, day_first: bool | None) -> np.ndarray:
         column = self.roles.one(name)
@@ -147,52 +138,50 @@ class _Part:
         """Each row is a run, except that rows with the same labels and another metric or sample belong together."""
         if self.roles.table.records is not None:
             return self.roles.table.records
-        parts = [_tidy(column, lambda text: metric_of(text)[0]).codes for column in self.roles.columns["metric name"]]
-        parts += [_tidy(column, _whole).codes for column in self.roles.columns["sample"]]
+        parts = [one.rewritten(lambda text: metric_of(text)[0]).codes for one in self.roles.columns["metric name"]]
+        parts += [column.rewritten(_whole).codes for column in self.roles.columns["sample"]]
         if not parts:
             return np.arange(self.size)
         labels = combine(*(column.codes for column in self._keys()), self.times["time"].view(np.int64))
-        places = combine(labels, *parts)
-        order = np.argsort(places, kind="stable")
-        copies = np.empty(self.size, np.int64)
-        copies[order] = np.arange(self.size) - np.searchsorted(places[order], places[order])
-        return combine(labels, copies)
+        return combine(labels, copy_numbers(combine(labels, *parts)))
 
-    def contents(self) -> Iterator[tuple[Any, ...]]:
+    def contents(self) -> Iterator[Iterator[tuple[Any, ...]]]:
         """For each run with no id, its labels and values, the same whatever the order of columns and the units."""
         if not len(self.runs):
             return
         rows, values, codes = (array[self.nameless] for array in self.found[:3])
-        marks, times, over = (np.array(one)[codes] for one in zip(*map(_fingerprint, self.found.kinds), strict=True))
-        packed = np.empty(len(marks), [("kind", "<i8"), ("value", "<f8")])
+        marks, times, over = map(np.array, zip(*map(_fingerprint, self.found.kinds), strict=True))
+        packed = np.empty(len(rows), [("kind", "<i8"), ("value", "<f8")])
         with np.errstate(over="ignore"):
-            packed["kind"], packed["value"] = marks, np.where(np.isnan(values), 0, values * times / over)
-        order = np.lexsort((marks, self.runs))
-        data, ends = packed[order].tobytes(), np.cumsum(np.bincount(self.runs)) * packed.itemsize
+            values = np.where(np.isnan(values), 0, values * times[codes] / over[codes])
+        order = np.argsort(self.runs * len(marks) + np.unique(marks, return_inverse=True)[1][codes], kind="stable")
+        packed["kind"], packed["value"] = marks[codes[order]], values[order]
+        ends = np.append(0, np.bincount(self.runs)).cumsum() * packed.itemsize
+        measured = pa.Array.from_buffers(pa.large_binary(), len(ends) - 1, [None, *map(pa.py_buffer, (ends, packed))])
         rows = rows[first_rows(self.runs)]
-        labels = [np.array(column.distinct, object)[column.codes[rows]] for column in self._keys()]
-        measured = (data[start:end] for start, end in pairwise([0, *ends.tolist()]))
-        yield from zip(*labels, self.times["time"][rows].view(np.int64).tolist(), measured, strict=True)
+        keys = [(np.array(column.distinct.to_pylist(), object), column.codes) for column in self._keys()]
+        for start in range(0, len(rows), _BATCH):
+            some = rows[start : start + _BATCH]
+            labels = [texts[codes[some]].tolist() for texts, codes in keys]
+            moments = self.times["time"][some].view(np.int64).tolist()
+            yield zip(*labels, moments, measured[start : start + _BATCH].to_numpy(False).tolist(), strict=True)
 
-    def columns(self, ids: Iterator[str]) -> dict[str, Any]:
+    def table(self, ids: pa.Array) -> pa.Table:
+        """The rows of the results table, given the ids of `contents`. A column with nothing in it takes no memory."""
         rows, values, codes, kinds = self.found
-        made = [next(ids) for _ in range(self.runs.max(initial=-1) + 1)]
         runs = self.given.codes[rows]
         runs[self.nameless] = len(self.given.distinct) + self.runs
-        return {
-            **{name: Column(name, column.distinct, column.codes[rows]) for name, column in self.labels.items()},
-            **{name: Column(name, [kind[n] for kind in kinds], codes) for n, name in enumerate(Kind._fields)},
-            **{name: times[rows] for name, times in self.times.items()},
-            "run": Column("run", self.given.distinct + made, runs),
-            "sample": self.samples[rows],
-            "value": values,
-        }
-
-
-def _tidy(column: Column, convert: Callable[[str], str]) -> Column:
-    """The column with `convert` of each text, in which equal texts have equal codes."""
-    texts = Column.of(column.name, [convert(text) for text in column.texts])
-    return Column(column.name, texts.distinct, texts.codes[column.codes])
+        columns = {"value": values, "run": pa.concat_arrays([self.given.distinct, ids]).take(runs)}
+        for name, column in self.labels.items():
+            if any(column.distinct[:2].to_pylist()):
+                columns[name] = column.distinct.take(column.codes[rows])
+        for position, name in enumerate(Kind._fields):
+            if any(texts := [kind[position] for kind in kinds]):
+                columns[name] = as_texts(texts)[0].take(codes)
+        for name, times in self.times.items():
+            if not np.isnat(times).all():
+                columns[name] = pa.array(times[rows], pa.timestamp("us", "UTC"))
+        return pa.table(columns | ({} if self.samples is None else {"sample": self.samples[rows]}))
 
 
 def _whole(text: str) -> str:

@@ -2,9 +2,11 @@
 
 import re
 import unicodedata
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
+import pyarrow as pa
 
 from perfutils.errors import InputError
 from perfutils.formats.tables.cells import is_nothing
@@ -12,6 +14,7 @@ from perfutils.formats.tables.table import Column, Table, short
 from perfutils.notes import note, warn
 
 CLOCK = re.compile(r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]\.?m\.?)? ?(z|utc|[-+]\d\d:?\d\d)?", re.IGNORECASE)
+_ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?"
 _YEAR_LAST = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})\2 ?(\d{4}|\d\d)(?!\d)[.,]?(.*)")
 _YEAR_FIRST = re.compile(r"(\d{4}) ?[-/._年년] ?(\d{1,2}) ?[-/._月월] ?(\d{1,2})(?!\d)[.日일,]?(.*)")
 _COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:[-_T ]?(\d\d)(\d\d)(\d\d)?Z?)?")
@@ -19,7 +22,7 @@ _MONTH = re.compile(r"(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec
 _ZONES = {"UTC": 0, "GMT": 0, "Z": 0, "EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 _ZONES |= {"CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "BST": 1, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11}
 _EPOCH, _SERIAL_ZERO = datetime(1970, 1, 1, tzinfo=UTC), datetime(1899, 12, 30, tzinfo=UTC)
-_NAT = np.iinfo(np.int64).min
+_TICK = timedelta(microseconds=1)
 
 
 def moment_of(text: str, day_first: bool = True) -> datetime | None:
@@ -92,22 +95,31 @@ def _in_words(text: str) -> datetime | None:
 
 def read_times(table: Table, column: Column, day_first: bool | None) -> np.ndarray:
     """Each row's time in UTC, NaT where there is none. `day_first` counts only where the column leaves it open."""
-    day_first = _order(table, column, day_first)
-    moments = [moment_of(text, day_first) for text in column.texts]
-    bad = [n for n, moment in enumerate(moments) if moment is None and not is_nothing(column.texts[n])]
+    times = np.full(len(column.distinct), "NaT", "M8[us]")
+    for ending, zone in (("", None), (r"(Z|[-+]\d\d:?\d\d)", "UTC")):
+        if np.isnat(times).any():
+            with suppress(pa.ArrowInvalid):  # Such as 30 February, which is pointed out below.
+                found = column.matching(_ISO + ending)
+                times[found] = column.distinct.filter(found).cast(pa.timestamp("us", zone)).to_numpy()
+    others, bad = column.among(np.isnat(times)), []
+    day_first = _order(table, column, others, day_first)
+    for position, text in others.items():
+        if moment := moment_of(text, day_first):
+            times.view(np.int64)[position] = (moment - _EPOCH) // _TICK
+        elif not is_nothing(text):
+            bad.append(position)
     if bad:
-        problem = f'{table.cell(column, bad[0])}: "{short(column.texts[bad[0]])}" is not a date that perfutils knows'
-        if not any(moments):
+        problem = f'{table.cell(column, bad[0])}: "{short(others[bad[0]])}" is not a date that perfutils knows'
+        if np.isnat(times).all():
             raise InputError(f"{problem}. Write it like 2025-06-01 14:30:00+02:00, or rename the column.")
         warn(f"{problem}. Rows left with no time: {np.isin(column.codes, bad).sum()}.")
-    tick = timedelta(microseconds=1)
-    return column.spread([(one - _EPOCH) // tick if one else _NAT for one in moments], np.int64).view("M8[us]")
+    return times[column.codes]
 
 
-def _order(table: Table, column: Column, day_first: bool | None) -> bool:
+def _order(table: Table, column: Column, texts: dict[int, str], day_first: bool | None) -> bool:
     proof: dict[bool, int] = {}
     doubt: tuple[int, re.Match[str]] | None = None
-    for position, text in enumerate(column.texts):
+    for position, text in texts.items():
         if match := _YEAR_LAST.fullmatch(text if text.isascii() else unicodedata.normalize("NFKC", text)):
             first, second = int(match[1]), int(match[3])
             if min(first, second) <= 12 < max(first, second) <= 31:
@@ -116,8 +128,8 @@ def _order(table: Table, column: Column, day_first: bool | None) -> bool:
                 doubt = doubt or (position, match)
     if len(proof) == 2:
         raise InputError(
-            f"{table.cell(column, proof[False])}: {short(column.texts[proof[False]])} has the month first, but "
-            f"{short(column.texts[proof[True]])} has the day first. Write all the dates one way."
+            f"{table.cell(column, proof[False])}: {short(texts[proof[False]])} has the month first, but "
+            f"{short(texts[proof[True]])} has the day first. Write all the dates one way."
         )
     if proof or doubt is None:
         return next(iter(proof), True)

@@ -5,20 +5,24 @@ import io
 import re
 import zipfile
 import zlib
-from array import array
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from perfutils.errors import InputError
 from perfutils.files import MAX_BYTES, check_size
+from perfutils.formats.tables.table import Column, as_texts
 from perfutils.notes import note, warn
 
 _SEPARATORS = "\t;,|"
-_END = "\0end\0"
+_END = '"\0"'  # A last line, which is a row of its own unless a quote was left open.
 _CELL_NAME = re.compile(rb"""[\s:]r\s*=\s*["']([A-Za-z]+)(\d+)["']""")
 _FAR_CELL = re.compile(rb"""r\s*=\s*["'](?:[A-Za-z]{2,}\d|[A-Za-z]\d{7})""")
 _VALUELESS_CELL = re.compile(rb"""t=["']e["']|</f>(?:<v ?/>|<v></v>|</c>)""")
@@ -26,50 +30,90 @@ _MAX_CELLS = MAX_BYTES // 32  # The workbook library takes 32 bytes for each cel
 
 
 @dataclass
-class Grid:
-    """Rows of cells. In text every cell is a `str`; a workbook also has numbers, dates and truth values."""
+class Rows:
+    """Rows of text of any lengths, kept as one array of cells. A row becomes a tuple only when it is asked for."""
 
+    cells: pa.Array
+    widths: np.ndarray
+    typed: np.ndarray | None = None  # The cells that a workbook holds as numbers or dates.
+
+    def __post_init__(self) -> None:
+        self.starts = np.cumsum(self.widths) - self.widths
+
+    def __len__(self) -> int:
+        return len(self.widths)
+
+    def __getitem__(self, row: int) -> tuple[str, ...]:
+        return tuple(self.cells.slice(self.starts[row], self.widths[row]).to_pylist())
+
+    def __iter__(self) -> Iterator[tuple[str, ...]]:
+        return map(self.__getitem__, range(len(self)))
+
+    def filled(self) -> np.ndarray:
+        """For each row, whether any of its cells holds something."""
+        ends = np.frombuffer(self.cells.buffers()[1], np.int64)
+        return ends[self.starts + self.widths] > ends[self.starts]
+
+    def at(self, position: int, rows: np.ndarray) -> pa.Array:
+        """The cell at `position` of each of `rows`, or "" where a row is too short."""
+        places = pa.array(self.starts[rows] + position, mask=self.widths[rows] <= position)
+        return self.cells.take(places).fill_null("")
+
+    def column(self, name: str, position: int, rows: np.ndarray) -> Column:
+        typed = None if self.typed is None else self.typed[self.starts[rows] + position]
+        return Column.of(name, self.at(position, rows), typed)
+
+
+@dataclass
+class Grid:
     place: str
-    rows: Sequence[Sequence[Any]]
-    lines: Sequence[int]  # The line, or the sheet's row, on which each row starts.
+    rows: Rows
+    lines: np.ndarray  # The line, or the sheet's row, on which each row starts.
     separator: str = ""
     sheet: str = ""
     cut: bool = False  # The text stops with no line end.
 
     @cached_property
-    def first_cells(self) -> Counter[Any]:
-        """How many rows start with each cell."""
-        return Counter(row[0] for row in self.rows if row)
+    def repeated(self) -> set[str]:
+        """The cells that start more than one row."""
+        first = self.rows.column("", 0, np.arange(len(self.rows)))
+        return set(first.distinct.filter(np.bincount(first.codes) > 1).to_pylist())
 
 
 def csv_grid(text: str, place: str) -> Grid:
     """The rows of delimited text, whatever its separator and line ends. An empty line is an empty row."""
     text = text.lstrip("\ufeff").replace("\0", "")
-    stream = io.TextIOWrapper(io.BytesIO(f"{text}\n{_END}".encode(errors="replace")), "utf-8", newline="")
-    rows: list[Sequence[str]] = []
+    stream = io.TextIOWrapper(io.BytesIO(text.encode(errors="replace")), "utf-8", newline="")
+    batch: list[list[str]] = []
     separator = ""
     start = 0
     while True:  # Opening lines that are not delimited.
         line = stream.readline()
         if hint := re.fullmatch(r'"?sep=([^"\r\n])"?[,; \t]*[\r\n]*', line, re.IGNORECASE):
             separator = hint[1]
-            rows.append([])
+            batch.append([])
         elif line.startswith(("```", '{"', "# ")) and not re.match(r"# [^,;\t]{0,24}[,;\t]", line):
-            rows.append([line.strip()])
+            batch.append([line.strip()])
         else:
             break
         start += len(line)
     separator = separator or _find_separator(text[start : start + 100_000])
     csv.field_size_limit(MAX_BYTES)
-    reader = csv.reader(chain([line], stream), delimiter=separator, skipinitialspace=True)
-    lines = array("q", range(1, len(rows) + 2))
-    first = lines[-1]
-    for row in reader:
-        rows.append(tuple(row))  # Smaller than a list, and the garbage collector soon stops visiting it.
-        lines.append(first + reader.line_num)
-    if rows.pop() != (_END,):
-        raise InputError(f"{place}, line {lines[-2]}: a quote opens here and never closes. Close it, or remove it.")
-    return Grid(place, rows, lines[:-2], separator, cut=not text.endswith(("\n", "\r")))
+    reader = csv.reader(chain([line], stream, [_END]), delimiter=separator, skipinitialspace=True)
+    batches, opening = [], len(batch)
+    while batch := batch + list(islice(reader, 500)):  # So few that the garbage collector leaves them alone.
+        batches.append(pa.array(batch, pa.large_list(pa.large_string())))
+        batch = []
+    listed = pa.concat_arrays(batches)
+    del batches, stream
+    rows = Rows(listed.values, listed.value_lengths().to_numpy())
+    lines = np.arange(1, len(rows) + 1)
+    if opening + reader.line_num > len(rows):
+        breaks = np.append(0, pc.count_substring_regex(rows.cells, "\r\n?|\n")).cumsum()
+        lines += breaks[rows.starts]
+    if rows[-1] != ("\0",):
+        raise InputError(f"{place}, line {lines[-1]}: a quote opens here and never closes. Close it, or remove it.")
+    return Grid(place, Rows(rows.cells, rows.widths[:-1]), lines[:-1], separator, cut=not text.endswith(("\n", "\r")))
 
 
 def _find_separator(text: str) -> str:
@@ -110,8 +154,9 @@ def sheet_grids(data: bytes, place: str) -> Iterator[Grid]:
                 for (first, column), (last, _) in sheet.merged_cell_ranges or ():
                     if top <= first < top + len(rows) and left <= column < left + len(rows[0]):
                         _fill_down(rows[first - top : last - top + 1], column - left)
-                lines = range(top + 1, top + 1 + len(rows))
-                yield Grid(f'{place}, sheet "{about.name}"', rows, lines, sheet=about.name)
+                cells, typed = as_texts(list(chain.from_iterable(rows)))
+                texts = Rows(cells, np.array(list(map(len, rows)), np.int64), typed)
+                yield Grid(f'{place}, sheet "{about.name}"', texts, np.arange(len(rows)) + top + 1, sheet=about.name)
     except (InputError, MemoryError, KeyboardInterrupt, GeneratorExit):
         raise
     except BaseException as error:  # A panic in the workbook library is no Exception.

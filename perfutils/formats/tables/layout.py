@@ -5,14 +5,17 @@ from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice, zip_longest
-from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from perfutils.errors import InputError
 from perfutils.formats.tables.cells import is_nothing, number_of, text_of
 from perfutils.formats.tables.dates import is_date
 from perfutils.formats.tables.grid import Grid
 from perfutils.formats.tables.numbers import FAILURE
-from perfutils.formats.tables.table import Column, Table, check_cells, short
+from perfutils.formats.tables.table import Table, check_cells, short
 from perfutils.formats.tables.vocabulary import is_measured, metric_of
 from perfutils.notes import note, warn
 from perfutils.results.units import is_unit, split_unit
@@ -27,39 +30,37 @@ _SUMMARY_SPELLINGS = {
 }
 _DECORATION = re.compile(r"```.*|[-=:+| ]{3,}")
 _COMMENT = re.compile(r"#(?!\d|N/A|$)")
+_WINDOW = 20_000  # Rows that are looked at in one go, since another table may start anywhere.
 _SEARCHED = 200  # The header and the first number stand among this many filled rows.
 
 
 def tables_in(grid: Grid) -> Iterator[Table]:
     """Each table in `grid`. Nothing where no row of words stands above a row with a number."""
     start = _find_header(grid)
-    above = grid.rows[: start or 0]
+    above = list(islice(grid.rows, start or 0))
     if start and (lost := sum(_has_value(row) and len(_texts(row)) >= len(_texts(grid.rows[start])) for row in above)):
         header = f"{_line_word(grid)} {grid.lines[start]}"
         warn(f"{grid.place}: took {header} for the header, and skipped the rows of numbers above it ({lost:,}).")
     while start is not None:
         names, body = _names(grid, start)
         kept, start = _data_rows(grid, len(names), start, body)
-        if kept:
+        if len(kept):
             check_cells(len(kept), len(names), grid.place)
-            rows = [grid.rows[row] for row in kept]
-            rows = [row if len(row) >= len(names) else [*row, *[""] * (len(names) - len(row))] for row in rows]
-            columns = [Column.of(name, [row[n] for row in rows]) for n, name in enumerate(names)]
-            lines = array("q", (grid.lines[row] for row in kept))
-            yield Table(grid.place, columns, lines, _line_word(grid), above, grid.sheet, grid.separator)
+            columns = [grid.rows.column(name, n, kept) for n, name in enumerate(names)]
+            yield Table(grid.place, columns, grid.lines[kept], _line_word(grid), above, grid.sheet, grid.separator)
 
 
-def _texts(row: Sequence[Any]) -> list[str]:
+def _texts(row: Sequence[str]) -> list[str]:
     texts = [text_of(cell) for cell in row]
     while texts and not texts[-1]:
         texts.pop()
     return texts
 
 
-def _has_value(row: Sequence[Any]) -> bool:
+def _has_value(row: Sequence[str]) -> bool:
     """Whether the row holds a number or a date, as a header does not. "95%" and "99th percentile" are names."""
     for cell in row:
-        number = number_of(cell)
+        number = number_of(text_of(cell))
         if number and (not number.unit or (number.unit != "%" and is_unit(number.unit))):
             return True
     return any(is_date(text_of(cell)) for cell in row if cell != "")
@@ -162,20 +163,28 @@ def _under_groups(names: list[str], groups: list[str]) -> list[str]:
     return joined
 
 
-def _data_rows(grid: Grid, width: int, top: int, body: int) -> tuple[list[int], int | None]:
+def _odd_rows(grid: Grid, width: int, header: Sequence[str], body: int) -> Iterator[int]:
+    """The rows that need a look. Any other is as wide as the header, starts as data does, and follows no gap."""
+    suspects = pa.array(list((_SUMMARY_SPELLINGS | {*header, *map(text_of, header)}) - {""}), pa.large_string())
+    for start in range(body, len(grid.rows), _WINDOW):
+        rows = np.arange(start, min(start + _WINDOW, len(grid.rows)))
+        cells = [grid.rows.at(position, rows) for position in range(min(width, 3))]
+        signs = [pc.is_in(one, suspects) for one in cells] + [pc.equal(one, "") for one in cells[:2]]
+        signs.append(pc.is_in(pc.utf8_slice_codeunits(cells[0], 0, 1), pa.array("#`-=: ", pa.large_string())))
+        signs += [grid.rows.widths[rows] != width, grid.rows.widths[rows - 1] == 0]
+        yield from rows[np.any(signs, axis=0)].tolist()
+
+
+def _data_rows(grid: Grid, width: int, top: int, body: int) -> tuple[np.ndarray, int | None]:
     """The rows that hold data, and the row of the next table's header if there is one."""
     header = grid.rows[top]
     known = {text.casefold() for text in _texts(header) if text}
-    suspects = _SUMMARY_SPELLINGS | {cell for cell in header if cell != ""} | {text_of(cell) for cell in header if cell}
-    kept: list[int] = []
+    kept = array("q")
     skipped: dict[str, list[int]] = {"comment": [], "summary": [], "note": [], "cut": [], "short": []}
-    following = None
-    for index in range(body, len(grid.rows)):
-        row = grid.rows[index]
-        plain = len(row) == width and row[0] != "" and row[1 % width] != "" and suspects.isdisjoint(row[:3])
-        if plain and not (type(row[0]) is str and row[0][0] in "#`-=: ") and grid.rows[index - 1]:
-            kept.append(index)
-            continue
+    following, seen = None, body
+    for index in _odd_rows(grid, width, header, body):
+        kept.extend(range(seen, index))
+        row, seen = grid.rows[index], index + 1
         texts = _texts(row)
         filled = [text for text in texts if text]
         if not filled or (_DECORATION.fullmatch("".join(filled)) and (len(filled) == 1 or len(filled[0]) > 1)):
@@ -195,9 +204,7 @@ def _data_rows(grid: Grid, width: int, top: int, body: int) -> tuple[list[int], 
         elif _is_summary(grid, index, texts, kept):
             skipped["summary"].append(index)
         elif len(filled) == 1 and width > 1 and not _has_value(row):
-            is_run = (
-                len(row) == width and texts[0] and (grid.first_cells[row[0]] > 1 or (width == 2 and not grid.sheet))
-            )
+            is_run = len(row) == width and texts[0] and (row[0] in grid.repeated or (width == 2 and not grid.sheet))
             (kept if is_run else skipped["note"]).append(index)
         elif (
             len(row) < width and grid.cut and index == len(grid.rows) - 1 and kept and len(grid.rows[kept[-1]]) >= width
@@ -207,8 +214,10 @@ def _data_rows(grid: Grid, width: int, top: int, body: int) -> tuple[list[int], 
             kept.append(index)
             if len(row) < len(_texts(header)):
                 skipped["short"].append(index)
+    else:
+        kept.frombytes(np.arange(seen, len(grid.rows), dtype=np.int64).tobytes())
     _tell(grid, skipped)
-    return kept, following
+    return np.asarray(kept), following
 
 
 def _is_header(grid: Grid, index: int, texts: list[str], known: set[str]) -> bool:
@@ -222,7 +231,7 @@ def _is_header(grid: Grid, index: int, texts: list[str], known: set[str]) -> boo
     return not _has_value(grid.rows[index])
 
 
-def _is_summary(grid: Grid, index: int, texts: list[str], kept: list[int]) -> bool:
+def _is_summary(grid: Grid, index: int, texts: list[str], kept: Sequence[int]) -> bool:
     """Whether a row sums up others. A benchmark may be called "sum" or "mean", so the word alone is not enough."""
     words = [(n, text.casefold().rstrip(":")) for n, text in enumerate(texts) if text and not number_of(text)]
     position, word = next((one for one in words if one[1] in _SUMMARIES), (0, ""))
@@ -236,7 +245,7 @@ def _is_summary(grid: Grid, index: int, texts: list[str], kept: list[int]) -> bo
     blanks = [n for n, text in enumerate(texts) if not text]
     if any(all(row[n] and not number_of(row[n]) for row in earlier) for n in blanks):
         return True
-    rest = [_texts(row) for row in grid.rows[index + 1 : index + 10]]
+    rest = [_texts(grid.rows[row]) for row in range(index + 1, min(index + 10, len(grid.rows)))]
     at_end = all(len(row) < 2 or row[position : position + 1] in ([one] for one in _SUMMARY_SPELLINGS) for row in rest)
     return at_end and word in _TOTALS
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -59,12 +60,12 @@ def measurements_in(roles: Roles, decimal_comma: bool | None) -> Measurements:
         warn(f"{table.place}, {table.line_word} {table.lines[silent[0]]}: has no value, so it counts as failed.{more}")
     names = roles.one("metric name") or Column.constant("", len(passed))
     units = roles.one("unit") or Column.constant("", len(passed))
-    failures = Column.of("", list(zip(names.codes[rows].tolist(), units.codes[rows].tolist(), errors, strict=True)))
+    codes = combine(names.codes[rows], units.codes[rows], errors)
     kinds = [
-        Kind(*_named_in_row(names.texts[name], "", units.texts[unit]), error or "no value")
-        for name, unit, error in failures.distinct
+        Kind(*_named_in_row(names.text(names.codes[row]), "", units.text(units.codes[row])), error or "no value")
+        for row, error in zip(rows[first_rows(codes)], errors[first_rows(codes)], strict=True)
     ]
-    return _joined([*parts, Measurements(rows, np.full(len(rows), np.nan), failures.codes, kinds)])
+    return _joined([*parts, Measurements(rows, np.full(len(rows), np.nan), codes, kinds)])
 
 
 def _names(columns: list[Column]) -> dict[Column, tuple[str, str]]:
@@ -81,7 +82,7 @@ def _names(columns: list[Column]) -> dict[Column, tuple[str, str]]:
 def _reported_failures(roles: Roles) -> np.ndarray:
     errors = np.full(len(roles.table.lines), "", object)
     for column in (*roles.columns["status"], *roles.columns["error"]):
-        said = column.spread([failure_in(column.name, text) for text in column.texts])
+        said = column.mapped(partial(failure_in, column.name))
         errors = np.where(said != "", said, errors)
     return errors
 
@@ -127,7 +128,7 @@ def _of_column(
 ) -> Measurements:
     table, numbers = roles.table, roles.numbers(column)
     said = np.isfinite(values)
-    said[numbers.words] = True
+    said[list(numbers.words)] = True
     wanted = said[column.codes] & passed
     if table.records is not None and not column.listed:
         wanted &= np.diff(table.records, prepend=-1) != 0
@@ -142,7 +143,7 @@ def _of_column(
         bare = [n for n, own in enumerate(numbers.units) if not own and abs(values[n]) > 0]
         if bare and len(set(map(conversion, spelled))) > 1:
             raise InputError(
-                f"{table.cell(column, bare[0])}: {short(column.texts[bare[0]])} has no unit, and others there have "
+                f"{table.cell(column, bare[0])}: {short(column.text(bare[0]))} has no unit, and others there have "
                 f"{' or '.join(list(spelled)[:3])}. Give it one."
             )
         if bare:
@@ -150,7 +151,7 @@ def _of_column(
 
     # A kind depends on the row's metric and unit, and on the cell only where that has a unit or is no number.
     special = np.zeros(len(values), np.intp) if not spelled else Column.of("", numbers.units).codes.copy()
-    special[numbers.words] = -1 - np.arange(len(numbers.words))
+    special[list(numbers.words)] = -1 - np.arange(len(numbers.words))
     cells = column.codes[rows]
     codes = combine(metrics.codes[rows], units.codes[rows], special[cells])
     kinds = []
@@ -158,14 +159,14 @@ def _of_column(
         cell = column.codes[row]
         own = (numbers.units[cell] if spelled else "") or units.texts[units.codes[row]]
         metric, found = _named_in_row(metrics.texts[metrics.codes[row]], name, "" if is_nothing(own) else own)
-        kinds.append(Kind(metric, found or unit, short(column.texts[cell], 200) if special[cell] < 0 else ""))
+        kinds.append(Kind(metric, found or unit, short(numbers.words.get(cell, ""), 200)))
     return Measurements(rows, values[cells], codes, kinds)
 
 
 def _tell_of_gaps(roles: Roles, column: Column, said: np.ndarray, passed: np.ndarray) -> None:
     table, words = roles.table, roles.numbers(column).words
-    blanks = [n for n in np.flatnonzero(~said).tolist() if column.distinct[n] not in ("", None) and column.texts[n]]
-    odd = [n for n in words if not FAILURE.fullmatch(column.texts[n])]
+    blanks = [n for n, text in column.among(~said).items() if text]
+    odd = [n for n, text in words.items() if not FAILURE.fullmatch(text)]
     for cells, say, what in (
         (odd, warn, "is not a number, so it counts as a failure"),
         (sorted(set(words) - set(odd)), note, "counts as a failure"),
@@ -173,7 +174,7 @@ def _tell_of_gaps(roles: Roles, column: Column, said: np.ndarray, passed: np.nda
     ):
         if cells and (count := int((np.isin(column.codes, cells) & passed).sum())):
             more = f" Likewise {count - 1:,} more there." if count > 1 else ""
-            say(f'{table.cell(column, cells[0])}: "{short(column.texts[cells[0]])}" {what}.{more}')
+            say(f'{table.cell(column, cells[0])}: "{short(column.text(cells[0]))}" {what}.{more}')
 
 
 def _joined(parts: list[Measurements]) -> Measurements:

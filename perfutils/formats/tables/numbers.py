@@ -1,10 +1,10 @@
 """A column of numbers. The column, and then the whole table, decides whether 1,234 is about one or a thousand."""
 
 import re
-from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
+import pyarrow.compute as pc
 
 from perfutils.errors import InputError
 from perfutils.formats.tables.cells import Number, is_nothing, number_of
@@ -17,8 +17,8 @@ FAILURE = re.compile(
     r"|[-+]?(nan|inf|infinity|∞)|#[A-Z/0]+[!?]",
     re.IGNORECASE | re.DOTALL,
 )
-_NOT_PLAIN = re.compile(r"[^0-9.eE+\n-]")
-_PROVES_POINT = re.compile(r"\.(?!\d{3}$)|^[-+]?(0|\d{4,})?\.", re.MULTILINE)
+_BARE = r"-?\d{1,30}([.,]\d{1,30})?([eE][-+]?\d\d?)?"
+_DOUBTFUL = r"-?[1-9]\d{0,2}[.,]\d{3}"
 
 
 @dataclass
@@ -27,9 +27,9 @@ class Numbers:
 
     with_point: np.ndarray
     with_comma: np.ndarray
-    marks: set[str] = field(default_factory=set)  # The decimal marks that the cells prove.
-    units: list[str] = field(default_factory=list)  # Empty when no cell has one.
-    words: list[int] = field(default_factory=list)  # Cells with text in place of a number.
+    marks: set[str]  # The decimal marks that the cells prove.
+    units: list[str]  # Empty when no cell has one.
+    words: dict[int, str]  # Cells with text in place of a number.
 
     @property
     def count(self) -> int:
@@ -41,47 +41,37 @@ class Numbers:
 
 
 def numbers_in(column: Column) -> Numbers:
-    numbers = _plain(column)
-    if numbers is not None and not np.isinf(numbers.with_point).any():
-        return numbers
-    cells = _with_known_units([number_of(cell) for cell in column.distinct])
-    found = [cell or Number(np.nan, np.nan) for cell in cells]
-    units = [one.unit for one in found]
-    return Numbers(
-        np.array([one.with_point for one in found]),
-        np.array([one.with_comma for one in found]),
-        {one.mark for one in found} - {""},
-        units if any(units) else [],
-        [n for n, cell in enumerate(cells) if cell is None and not is_nothing(column.texts[n])],
-    )
+    """Bare numbers are read all at once, and any other spelling by `number_of`."""
+    bare, typed = column.matching(_BARE), np.zeros(len(column.distinct), bool)
+    if column.typed is not None:
+        typed[column.codes[column.typed]] = True
+    digits = pc.replace_substring(pc.if_else(bare, column.distinct, "nan"), ",", ".")
+    values = digits.cast("float64").to_numpy()
+    doubtful = column.matching(_DOUBTFUL) & ~typed
+    has = {mark: pc.match_substring(column.distinct, mark).to_numpy(zero_copy_only=False) for mark in ".,"}
+    with_point, with_comma = (np.where(doubtful & has[mark], np.round(values * 1000), values) for mark in ",.")
+    marks = {mark for mark in ".," if (has[mark] & bare & ~doubtful & ~typed).any()}
+
+    others, words, units = column.among(~bare), {}, {}
+    cells = _with_known_units(list(map(number_of, others.values())), bool(bare.any()))
+    for (position, text), cell in zip(others.items(), cells, strict=True):
+        if cell:
+            with_point[position], with_comma[position], units[position], mark = cell
+            marks |= set(mark)
+        elif not is_nothing(text):
+            words[position] = text
+    spelled = [units.get(position, "") for position in range(len(bare))] if any(units.values()) else []
+    return Numbers(with_point, with_comma, marks, spelled, words)
 
 
-def _plain(column: Column) -> Numbers | None:
-    """The quick way, for a column in which every cell is empty or a number as programs write them."""
-    kinds = {type(cell) for cell in column.distinct if cell != ""}
-    with suppress(ValueError, OverflowError):
-        marks = set()
-        if kinds == {str}:
-            text = "\n".join(column.distinct)
-            marks = {"."} if _PROVES_POINT.search(text) else set()
-            if _NOT_PLAIN.search(text) or ("." in text and not marks):
-                return None
-        elif not kinds <= {float, int, type(None)}:
-            return None
-        values = np.array([None if cell == "" else cell for cell in column.distinct], np.float64)
-        return Numbers(values, values, marks)
-    return None
-
-
-def _with_known_units(cells: list[Number | None]) -> list[Number | None]:
+def _with_known_units(cells: list[Number | None], has_bare: bool) -> list[Number | None]:
     """Leave out the likes of 7B, 4bit and 1080p, which are names. 1.5x and "2.5 laps" are numbers in any unit."""
     units = {cell.unit for cell in cells if cell and cell.unit}
     spelled = {unit: "mins" if unit == "min" else unit for unit in units if is_unit(unit) or unit == "min"} | {"": ""}
+    found = list(filter(None, cells))
     if units <= set("KMBTkmb"):
         spelled = {"": ""}
-    elif (
-        len(units) == 1 and all(cell.unit for cell in cells if cell) and any(one.with_point % 1 for one in cells if one)
-    ):
+    elif len(units) == 1 and not has_bare and all(one.unit for one in found) and any(one[0] % 1 for one in found):
         spelled = {unit: unit for unit in units} | spelled
     return [
         cell._replace(unit=spelled[cell.unit]) if cell and cell.unit in spelled and abs(cell[0]) < np.inf else None
@@ -93,7 +83,7 @@ def settle(table: Table, columns: dict[Column, Numbers], decimal_comma: bool | N
     """The value of each distinct cell. The decimal mark is the column's own, else the user's, else the table's."""
     doubts = {column: np.flatnonzero(abs(one.with_point - one.with_comma) > 0) for column, one in columns.items()}
     proven = {mark for one in columns.values() for mark in one.marks}
-    written = {mark for column, cells in doubts.items() for n in cells for mark in ".," if mark in column.texts[n]}
+    written = {mark for column, cells in doubts.items() for mark in ".," if _holds(column, cells, mark)}
     asked = set() if decimal_comma is None else {",."[not decimal_comma]}
     values = {}
     for column, numbers in columns.items():
@@ -105,11 +95,15 @@ def settle(table: Table, columns: dict[Column, Numbers], decimal_comma: bool | N
     return values
 
 
+def _holds(column: Column, cells: np.ndarray, mark: str) -> bool:
+    return bool(pc.any(pc.match_substring(column.distinct.take(cells), mark)).as_py())
+
+
 def _guess(table: Table, column: Column, numbers: Numbers, cell: int, marks: set[str], conflict: bool) -> str:
     """The decimal mark where no number proves one. Spreadsheets write semicolons where decimals have commas."""
     if marks == {"."} and table.separator != ";":
         return "."
-    place, text = table.cell(column, cell), short(column.texts[cell])
+    place, text = table.cell(column, cell), short(column.text(cell))
     point, comma = numbers.with_point[cell], numbers.with_comma[cell]
     if conflict or table.separator not in (",", ";"):
         raise InputError(

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from perfutils.errors import InputError
 from perfutils.files import check_size
-from perfutils.formats.tables.table import Column, Table, check_cells, short
+from perfutils.formats.tables.table import Column, Table, as_texts, check_cells, short
 from perfutils.formats.tables.vocabulary import is_measured, is_setting
 from perfutils.notes import note, warn
 from perfutils.results.columns import COLUMNS
@@ -115,8 +116,7 @@ def record_table(records: list[dict[str, Any]], place: str) -> Table:
             columns.append(Column.of(name, [sample for cell in padded for sample in cell]))
             columns[-1].listed = True
         else:
-            columns.append(Column.of(name, column))
-            columns[-1].codes = columns[-1].codes[owners]
+            columns.append(Column.of(name, [column[owner] for owner in owners.tolist()]))
     return Table(place, columns, (owners + 1).tolist(), records=owners)
 
 
@@ -126,7 +126,6 @@ def _are_samples(cell: Any) -> bool:
 
 def parquet_table(data: bytes, place: str) -> Table | pd.DataFrame:
     """The table in a Parquet file. A saved results table needs no interpreting, and comes back as a frame."""
-    import pyarrow as pa
     import pyarrow.parquet as pq
 
     try:
@@ -149,7 +148,8 @@ def parquet_table(data: bytes, place: str) -> Table | pd.DataFrame:
             elif pa.types.is_binary(cells.type) or pa.types.is_null(cells.type):
                 cells = cells.cast(pa.string())
             coded = cells.combine_chunks().dictionary_encode(null_encoding="encode")
-            columns.append(Column(name, coded.dictionary.to_pylist(), coded.indices.to_numpy().astype(np.intp)))
+            texts, typed = as_texts(coded.dictionary.to_pylist())
+            columns.append(Column.of(name, texts.take(coded.indices), typed[coded.indices]))
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise InputError(f"{place}: cannot be read as Parquet ({str(error)[:150]}). Check that it is whole.") from error
     return Table(place, columns, range(1, table.num_rows + 1), "row")

@@ -4,6 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Collection
 
+import numpy as np
+
 from perfutils.formats.tables import vocabulary as words
 from perfutils.formats.tables.cells import is_nothing, text_of
 from perfutils.formats.tables.dates import CLOCK, is_date, moment_of
@@ -26,7 +28,7 @@ class Roles:
         for column in table.columns:
             if column.name and key_of(column.name) in asked:
                 self.columns["tag"].append(column)
-            elif any(cell != "" and cell is not None for cell in column.distinct) or metric_of(column.name)[1]:
+            elif any(column.distinct[:2].to_pylist()) or metric_of(column.name)[1]:
                 left.append(column)
         keys = [key_of(column.name) for column in left]
         for role, names in words.NAMES.items():
@@ -57,11 +59,11 @@ class Roles:
     def _is_numeric(self, column: Column) -> bool:
         """Whether at least half of the rows that say something, other than that they failed, hold a number."""
         numbers = self.numbers(column)
-        texts = {n for n in numbers.words if not FAILURE.fullmatch(column.texts[n])}
+        texts = [n for n, text in numbers.words.items() if not FAILURE.fullmatch(text)]
         if not texts or not numbers.count:
             return numbers.count > 0
-        wordy = column.spread([n in texts for n in range(len(column.distinct))], bool).sum()
-        return wordy <= column.spread(numbers.with_point == numbers.with_point, bool).sum()
+        rows = np.bincount(column.codes, minlength=len(column.distinct))
+        return rows[texts].sum() <= rows[~np.isnan(numbers.with_point)].sum()
 
     def _is_whole(self, column: Column) -> bool:
         return self._is_numeric(column) and self.numbers(column).whole and not self.numbers(column).units
@@ -157,4 +159,4 @@ class Roles:
 
 def _some(column: Column) -> list[str]:
     """The first few cells that say something."""
-    return [text for text in map(text_of, column.distinct[:30]) if not is_nothing(text)]
+    return [text for text in map(text_of, column.distinct[:30].to_pylist()) if not is_nothing(text)]

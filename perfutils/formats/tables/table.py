@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from perfutils.errors import InputError
 from perfutils.files import MAX_BYTES
@@ -16,40 +18,62 @@ from perfutils.formats.tables.cells import text_of
 @dataclass(eq=False)
 class Column:
     name: str
-    distinct: list[Any]
+    distinct: pa.Array  # Each cell's text, once.
     codes: np.ndarray  # For each row, its cell's position in `distinct`.
+    typed: np.ndarray | None = None  # The rows whose file holds a number, not text: there 1.234 is never a thousand.
     listed: bool = False  # Its cells came from lists of samples.
 
     @classmethod
-    def of(cls, name: str, cells: Sequence[Any]) -> "Column":
-        positions = {cell: position for position, cell in enumerate(dict.fromkeys(cells))}
-        return cls(name, list(positions), np.fromiter(map(positions.__getitem__, cells), np.intp, len(cells)))
+    def of(cls, name: str, cells: Sequence[Any] | pa.Array, typed: np.ndarray | None = None) -> "Column":
+        texts, typed = (cells, typed) if isinstance(cells, pa.Array) else as_texts(cells)
+        coded = texts.dictionary_encode()
+        return cls(name, coded.dictionary, coded.indices.to_numpy(), typed)
 
     @classmethod
     def constant(cls, text: str, rows: int) -> "Column":
-        return cls("", [text], np.zeros(rows, np.intp))
+        return cls("", as_texts([text])[0], np.broadcast_to(np.int32(0), rows))
 
     @cached_property
     def texts(self) -> list[str]:
-        """The distinct cells, as text."""
-        return [text_of(cell) for cell in self.distinct]
+        """The distinct cells, tidied. Measurements and times have too many for this: see `text` and `matching`."""
+        return list(map(text_of, self.distinct.to_pylist()))
 
-    def spread(self, values: Sequence[Any] | np.ndarray, dtype: Any = object) -> np.ndarray:
-        """From a value for each distinct cell to a value for each row."""
-        return np.asarray(values, dtype)[self.codes]
+    def text(self, position: int) -> str:
+        return text_of(self.distinct[position].as_py())
+
+    def matching(self, pattern: str) -> np.ndarray:
+        """For each distinct cell, whether all of it matches `pattern`."""
+        return pc.match_substring_regex(self.distinct, f"^(?:{pattern})$").to_numpy(zero_copy_only=False)
+
+    def among(self, chosen: np.ndarray) -> dict[int, str]:
+        """The positions and tidy texts of the distinct cells for which `chosen` is true."""
+        texts = self.distinct.filter(chosen).to_pylist()
+        return dict(zip(np.flatnonzero(chosen).tolist(), map(text_of, texts), strict=True))
 
     def mapped(self, convert: Callable[[str], Any], dtype: Any = object) -> np.ndarray:
         """`convert` of each row's text."""
-        return self.spread([convert(text) for text in self.texts], dtype)
+        return np.array(list(map(convert, self.texts)), dtype)[self.codes]
+
+    def rewritten(self, convert: Callable[[str], str]) -> "Column":
+        """This column with `convert` of each text. Texts that become equal get one code."""
+        texts = Column.of(self.name, list(map(convert, self.texts)))
+        return Column(self.name, texts.distinct, texts.codes[self.codes])
+
+
+def as_texts(cells: Sequence[Any]) -> tuple[pa.Array, np.ndarray]:
+    """Cells of any type as text, and which of them were not text."""
+    typed = np.fromiter((not isinstance(cell, str) for cell in cells), bool, len(cells))
+    texts = [cell.encode(errors="replace") if isinstance(cell, str) else text_of(cell) for cell in cells]
+    return pa.array(texts, pa.large_string()), typed
 
 
 @dataclass
 class Table:
     place: str
     columns: list[Column]
-    lines: Sequence[int]  # Where each row stands in the file.
+    lines: Sequence[int] | np.ndarray  # Where each row stands in the file.
     line_word: str = "record"
-    above: Sequence[Sequence[Any]] = ()  # The rows above the header.
+    above: Sequence[Sequence[str]] = ()  # The rows above the header.
     sheet: str = ""
     separator: str = ""
     labels: dict[str, str] = field(default_factory=dict)  # True of every row, unless a column says otherwise.
@@ -75,7 +99,7 @@ def combine(*codes: np.ndarray) -> np.ndarray:
     for one in codes:
         if (one != one[:1]).any():
             numbered, distinct = pd.factorize(one)
-            ids = pd.factorize(ids * len(distinct) + numbered)[0]
+            ids = pd.factorize(ids * len(distinct) + numbered)[0] if ids.any() else numbered
     return ids
 
 

@@ -30,7 +30,7 @@ _SETTING = re.compile(
     r"(n|num|no|numberof|max)?(batch(es|size)?|bs|(cpu|omp|int(ra|er)op(num)?)?threads?(count)?|workers|streams|gpus"
     r"|(seq|sequence|prompt|input|output|context|ctx|gen|generation)(len|length)|(prompt|input|new)tokens|beams"
     r"|concurrency|(input|image|img|problem|block|hidden|(thread)?pool)?size|resolution|bits|opset)"
-    r"|[mnk]|n(prompt|gen|depth)"
+    r"|[mnk]|n(prompt|gen|depth|ubatch|gpulayers|gl)|fa|flashattn|(use)?mmap"
 )
 CONTEXT = re.compile(
     r"(^|_)(host|hostname|machine|runner|versions?|ver|driver|notes?|comments?|remarks?|description|urls?|links?)"

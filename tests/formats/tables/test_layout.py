@@ -135,6 +135,7 @@ def test_one_column(read, text):
     [
         ("model,latency\na,1\nb,2,5\n", "line 3: has 3 cells under a header of 2"),
         ('model,latency\na,1\n"b,2\nc,3\n', "line 3: a quote opens here and never closes"),
+        ('model,latency\na,1\n"', "line 3: a quote opens here and never closes"),
         ("model,latency\n", "no header with rows under it"),
         ("x,status\n0,skipped\n", "none of its benchmarks ran"),
         ("a,1.5\nb,2.5\n", "no header with rows under it"),
@@ -159,6 +160,16 @@ def test_lines_are_counted_through_quoted_line_breaks():
         (4, ()),
         (5, ("z", "2")),
     ]
+
+
+def test_a_long_table_keeps_every_row_and_its_line(read, warnings_heard):
+    rows = [f'2025-01-02T00:00:00.{n:06},"m\n{n % 2}",{n}.5' for n in range(45_000)]
+    rows[41_000] = "2025-01-02 01:00+01:00,m,about 3"
+    results = read("\n".join(["time,model,latency", *rows]))
+    assert results["value"].sum() == sum(range(45_000)) + 22_500 - 41_000.5
+    assert results["time"].dt.microsecond.tolist() == [n if n != 41_000 else 0 for n in range(45_000)]
+    assert results["run"].nunique() == 45_000
+    assert 'line 82002, column "latency": "about 3"' in warnings_heard[0]
 
 
 WORDS = ["model", "time", "date", "metric", "value", "unit", "run", "sample", "status", "error", "ms", "x (s)", "Total"]
