@@ -50,5 +50,6 @@ def _run(text: str) -> Run:
                 values.setdefault(metric + suffix, (float(line["value"]), line["unit"]))
     for metric, (value, unit) in values.items():
         run.add(metric, value, unit)
-    logs.measure(run, text, _MEMORY)
+    if values:  # Else it is another program's: onnxruntime_perf_test prints the same words.
+        logs.measure(run, text, _MEMORY)
     return run

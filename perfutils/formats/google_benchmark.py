@@ -1,6 +1,5 @@
 """Google Benchmark's JSON and CSV. One execution is a run, and its repetitions are samples."""
 
-import csv
 import re
 from contextlib import suppress
 from typing import Any
@@ -120,7 +119,7 @@ def _from_csv(file: File) -> list[tuple[Entry, list[Entry]]]:
     for line in text.split("\n") if _HEADER.search(text, 0, 1 << 20) else ():
         if "real_time" in line.lower() and _HEADER.match(line):
             delimiter = max(",;\t", key=line.count)
-            keys = [key.lower() if key.lower() in _FIELDS else key for key in _cells(line, delimiter)]
+            keys = [key.lower() if key.lower() in _FIELDS else key for key in logs.cells(line, delimiter)]
             outputs.append((context, []))
             context = {}
         elif _DATE.fullmatch(line.strip()):
@@ -138,15 +137,8 @@ def _from_csv(file: File) -> list[tuple[Entry, list[Entry]]]:
     return outputs
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
-    try:
-        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
-    except csv.Error:
-        return []
-
-
 def _csv_entry(file: File, keys: list[str], line: str, delimiter: str) -> Entry | None:
-    cells = _cells(line, delimiter)
+    cells = logs.cells(line, delimiter)
     entry: Entry = {key: cell for key, cell in zip(keys, cells, strict=False) if cell}
     failed = entry.pop("error_occurred", "").lower()
     if failed in ("true", "false") and "name" in entry and not (failed == "false" and "real_time" in entry):

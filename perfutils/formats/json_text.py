@@ -32,6 +32,7 @@ class Documents(list[Any]):
     """A file's top-level JSON values, in order. `damage` says where something was lost."""
 
     damage: tuple[str, ...] = ()
+    alone = False  # The file is one document and nothing else.
 
     def records(self) -> list[dict[str, Any]]:
         """The objects at the top level, and those in top-level arrays."""
@@ -48,7 +49,9 @@ def find_documents(data: bytes, text: Callable[[], str], path: Path) -> Document
             except RecursionError:
                 document = None
             check_depth(data, path)
-            return Documents([document])
+            documents = Documents([document])
+            documents.alone = True
+            return documents
     content = text()
     if "{" not in content:
         return Documents()

@@ -1,21 +1,44 @@
-"""The JSON and JSON Lines of llama.cpp's `llama-bench`. Each test is a run, told from the others by its settings."""
+"""The JSON, JSON Lines and CSV of llama.cpp's `llama-bench`. Each test is a run, told apart by its settings."""
 
+import re
 from typing import Any
 
 from perfutils.formats import logs
 from perfutils.formats.base import File, Run
+from perfutils.notes import warn
 
 _SIZES = ("n_prompt", "n_gen", "n_depth")
 _CONTEXT = ("build_number", "cpu_info", "model_filename", "model_size", "model_n_params")
 _NOT_SETTINGS = ("build_commit", "gpu_info", "backends", "test_time", *_CONTEXT)
 _OLD_BACKENDS = ("cuda", "opencl", "vulkan", "kompute", "metal", "sycl", "rpc", "gpu_blas", "blas")
 # New versions keep adding settings. Leaving out those that are off keeps a history in one piece.
-_OFF = (0, "0", "none", "auto", "0x0", "0.00")
+_OFF = (0, "0", "none", "auto", "0x0", "0.00", "0,00")
+# With a column of the user's own before or after these, it is a plain table.
+_HEADER = re.compile(r'"?build_commit"?([,;\t]).*\bn_prompt\b.*\bavg_ts"?\1 ?"?stddev_ts"?[,;\t ]*')
 
 
 def read(file: File) -> list[Run] | None:
     tests = file.records(lambda test: "n_prompt" in test and ("samples_ts" in test or "avg_ts" in test))
-    return [_run(file, test) for test in tests] or None
+    return [_run(file, test) for test in tests + _from_csv(file)] or None
+
+
+def _from_csv(file: File) -> list[dict[str, Any]]:
+    """The rows under each header. Log lines may stand between them, and a spreadsheet may have saved them."""
+    tests, separator = [], ","
+    keys: list[str] = []
+    for line in logs.log_text(file, "stddev_ts").split("\n"):
+        if header := _HEADER.fullmatch(line):
+            separator = header[1]
+            keys = logs.cells(line.rstrip(",;\t "), separator)
+        elif keys and re.match(rf'"?\w+"?{separator} ?"?\d+"?{separator}', line):
+            cells = logs.cells(line.rstrip(separator), separator)
+            test = dict(zip(keys, cells, strict=False))
+            rate = test.get("avg_ts", "").replace(",", ".")
+            if len(cells) == len(keys) and re.fullmatch(logs.NUMBER, rate):
+                tests.append(test | {"avg_ts": float(rate)})
+            else:
+                warn(f"{file}: left out a row that is cut short or damaged: {line[:80]}")
+    return tests
 
 
 def _run(file: File, test: dict[str, Any]) -> Run:

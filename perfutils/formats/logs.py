@@ -1,5 +1,6 @@
 """What the tools' readers share: finding runs and numbers in a log, and reading names and dates."""
 
+import csv
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -67,6 +68,14 @@ def finished(file: File, runs: list[Run], text: str, signature: str) -> list[Run
     if 0 < len(empty) < len(runs):
         warn(f"{file}: left out run {', '.join(empty[:10])} of {len(runs)}, for which the log holds no timings.")
     return [run for run in runs if run.rows]
+
+
+def cells(line: str, separator: str) -> list[str]:
+    """One line of a tool's CSV, read by itself so that a stray quote in other output harms no other line."""
+    try:
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+    except csv.Error:
+        return []
 
 
 def model_name(path: Any) -> str:

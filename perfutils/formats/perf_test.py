@@ -17,10 +17,11 @@ _RULES = {
     "first_inference": (r"First inference time cost: *# *ms", "ms"),
     "throughput": (r"Number of inferences per second: *#", "inferences/s"),
     "cpu_usage": (r"Avg CPU usage: *#", "%"),
-    "peak_memory": (r"Peak working set size: *#", "bytes"),
+    "peak_memory": (_MEAN + r"(?s:.*?)Peak working set size: *#", "bytes"),
 }
-# Model, seconds, peak bytes, CPU %, index.
-_SAMPLE = re.compile(r"^(.*),(\d++(?:\.\d++)?(?:e[-+]?\d++)?),(\d{1,20}),(-?\d{1,6}),(\d{1,12})[ \t]*$", re.MULTILINE)
+# A row ends in seconds, peak bytes, CPU % and index. A spreadsheet may have changed its separator and its numbers.
+_FIRST_ROW = re.compile(r'\d"?([,;\t]) ?"?-?\d++"?\1 ?"?0"?[,;\t ]*$')
+_SAMPLE = re.compile(r"(\d++(?:[.,]\d++)?(?:[eE][-+]?\d++)?\n){2}-?\d{1,6}\n\d{1,12}")
 
 
 def read(file: File) -> list[Run] | None:
@@ -42,22 +43,30 @@ def _run(text: str) -> Run:
 
 def _result_file(file: File) -> list[Run] | None:
     """Its first row is a sample with index 0, where a plain table would have its header."""
-    row = next((line for line in re.split("[\r\n]", file.text[:20_000]) if line.count(",") >= 4), "")
-    first = _SAMPLE.match(row)
-    if not first or first[5] != "0":
+    lines = (line for line in re.split("[\r\n]", file.text[:20_000]) if len(re.findall(r"[,;\t][^,;\t]", line)) >= 4)
+    first = _FIRST_ROW.search(row := next(lines, ""))
+    if not first or not _sample(row, first[1]):
         return None
     runs: list[Run] = []
     expected = lost = 0
-    for name, seconds, peak, cpu, index in _SAMPLE.findall(file.text.replace("\r", "\n")):
-        model = name if name.strip(". ") else ""
-        if index == "0":
+    for model, seconds, peak, cpu, index in filter(None, (_sample(line, first[1]) for line in file.text.splitlines())):
+        if index == 0 or not runs:
             runs.append(Run())
-            runs[-1].add("peak_memory", float(peak), "bytes", model)
-            runs[-1].add("cpu_usage", float(cpu), "%", model)
+            runs[-1].add("peak_memory", peak, "bytes", model)
+            runs[-1].add("cpu_usage", cpu, "%", model)
         else:
-            lost += int(index) != expected
-        runs[-1].add("latency", float(seconds), "s", model)
-        expected = int(index) + 1
+            lost += index != expected
+        runs[-1].add("latency", seconds, "s", model)
+        expected = index + 1
     if lost:
         warn(f"{file}: the samples' numbering breaks in {lost:,} places, so lines are missing, damaged or mixed.")
     return runs
+
+
+def _sample(line: str, separator: str) -> tuple[str, float, float, float, int] | None:
+    cells = logs.cells(line.rstrip(separator + " "), separator)
+    if len(cells) < 5 or not _SAMPLE.fullmatch("\n".join(cells[-4:])):
+        return None
+    model = ",".join(cells[:-4])
+    seconds, peak, cpu, index = (float(cell.replace(",", ".")) for cell in cells[-4:])
+    return model if model.strip(". ") else "", seconds, peak, cpu, int(index)

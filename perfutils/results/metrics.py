@@ -26,7 +26,8 @@ INCIDENTAL_METRICS = ("first_session_creation", "max_output_error", "relative_ou
 
 _RATE = re.compile(
     r"throughput|speed_?up|bandwidth|goodput|^provider_(node|time)_share$"
-    r"|(^|_)(per_?(s|sec|second|minute)|[fqtri]ps|iops|[kmgt]?flops)(_|$)"
+    r"|(^|_)(per_?(s|sec|second|minute)|[fqtri]ps|iops|[kmgt]?flops|[kmg]_?bps|tput|speed|avg_ts)(_|$)"
+    r"|(^|_)(token|frame|bit|data|transfer|generation)_?rate(_|$)"
 )
 _SIDE_ISSUE = re.compile(r"(^|_)(std|stdev|stddev|var|variance|min|max|p\d+|percentile|load|init|warmup|first)(_|$)")
 

@@ -1,5 +1,6 @@
 import copy
 import json
+import re
 
 import pandas as pd
 import pytest
@@ -68,6 +69,22 @@ def test_llama_bench_keeps_a_series_when_a_new_version_adds_a_setting():
     assert table.groupby("tags", sort=False)["value"].agg(list).tolist() == [[10, 12, 10, 12], [10, 12]]
     assert table.loc[0, ["benchmark", "backend", "device", "commit"]].tolist() == ["q4", "CUDA", "A10", "1234e56"]
     assert decode_tags(table["tags"][0]).keys() == {"flash_attn", "n_depth", "n_gen", "n_prompt", "n_threads"}
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_llama_bench_csv_gives_the_runs_of_its_json(saved, warnings_heard):
+    test = {"build_commit": "1234e56", "build_number": 7, "backends": "CUDA", "model_filename": "a, b.gguf"}
+    test |= {"n_threads": 8, "flash_attn": True, "no_host": False, "tensor_split": "0.00", "n_prompt": 512, "n_gen": 0}
+    test |= {"test_time": "2025-04-24T11:57:09Z", "avg_ns": 70285660, "avg_ts": 7285.5, "stddev_ts": 100.25}
+    cells = [str(int(value) if isinstance(value, bool) else value) for value in test.values()]
+    header, row = ",".join(test), ",".join(f'"{cell}"' for cell in cells)
+    if saved:
+        header, row = ";".join(test), re.sub(r"(?<=\d)\.", ",", ";".join(cells))
+    table = read(f'ggml: found "1 device\n{header}\nload: done, 5 s\n{row}\n{row[:-12]}')
+    assert table.to_csv() == read(lines(test)).to_csv()
+    assert values(table, "token_per_sec") == [7285.5]
+    assert len(warnings_heard) == 1
+    assert "cut short" in warnings_heard[0]
 
 
 def test_a_cut_line_costs_only_itself(warnings_heard):

@@ -1,3 +1,4 @@
+import json
 import re
 
 import pandas as pd
@@ -7,9 +8,9 @@ from hypothesis import strategies as st
 
 from perfutils import InputError, notes
 from perfutils.formats.logs import model_name
-from perfutils.results import select_metric
+from perfutils.results import higher_is_better, select_metric
 from perfutils.results.tags import decode_tags
-from tests.formats.tool_output import GENAI, PERF_TEST, TFLITE, TRTEXEC, read, values
+from tests.formats.tool_output import GENAI, PERF_TEST, TFLITE, TRTEXEC, entry, google, read, values
 
 LOGS = {"genai": GENAI, "perf_test": PERF_TEST, "tflite": TFLITE, "trtexec": TRTEXEC}
 MAIN = {"genai": 1250, "perf_test": 12.5, "tflite": 4.2005, "trtexec": 2.5}
@@ -93,6 +94,37 @@ def test_perf_test_result_file(warnings_heard):
     assert values(table, "latency") == [2, 3, 2, 3, 500, 600]
     assert table.groupby("benchmark")["run"].nunique().to_dict() == {"a,b": 2, "out": 1}
     assert "numbering breaks" in warnings_heard[0]
+
+
+@pytest.mark.parametrize(
+    "row", ["m;{};1,04858E+06;50;{}", "m\t{}\t1048580\t50\t{}\t\t", '"m","{}","1048580","50","{}"']
+)
+def test_perf_test_result_file_saved_by_a_spreadsheet(row, warnings_heard):
+    table = read("\r\n".join(["Results;;;;", row.format("0,002", 0), row.format("3E-05", 1), "Min Latency: 3 s,,,,"]))
+    assert table[["benchmark", "metric", "value"]].to_numpy().tolist() == [
+        ["m", "peak_memory", 1048580 / 2**20],
+        ["m", "cpu_usage", 50],
+        ["m", "latency", 2],
+        ["m", "latency", 0.03],
+    ]
+    assert warnings_heard == []
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_one_log_may_hold_several_tools(order):
+    outputs = [GENAI, PERF_TEST, TFLITE, TRTEXEC, json.dumps(google(entry("BM_a", 2))) + "\n"]
+    apart = pd.concat(map(read, outputs))
+    together = read("".join(outputs[::order]))
+    assert sorted(together.to_csv(index=False).splitlines()) == sorted(apart.to_csv(index=False).splitlines())
+    assert {row.metric for row in together.itertuples() if higher_is_better(row.metric, row.unit)} == {
+        *("throughput", "token_per_sec", "prompt_token_per_sec")
+    }
+
+
+def test_a_run_that_died_does_not_take_the_next_tools_memory(warnings_heard):
+    assert values(read("Session creation time cost: 1 s\nRun failed: x\n" + GENAI), "peak_memory") == [2048]
+    assert values(read(GENAI.splitlines()[0] + "\n" + PERF_TEST), "peak_memory") == [100]
+    assert "model_benchmark output holds no measurement" in warnings_heard[-1]
 
 
 def test_a_table_with_a_header_is_no_perf_test_result_file():

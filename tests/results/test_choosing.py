@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfutils import InputError
+from perfutils.bench.journal import UNITS
 from perfutils.results import SERIES, Filters, higher_is_better, results_table, select_metric, series_labels
 
 TABLE = results_table(
@@ -58,10 +59,17 @@ def test_filters():
         ("copy", "MiB/s", True),
         ("rate", "fps", True),
         ("throughput_test_time", "ms", False),
+        *[(name, "", True) for name in ("decode_speed", "MBps", "tput", "avg_ts", "frame_rate")],
+        *[(name, "", False) for name in ("error_rate", "cache_miss_rate", "deepspeed_init")],
     ],
 )
 def test_rates_are_better_when_higher(metric, unit, higher):
     assert higher_is_better(metric, unit) is higher
+
+
+def test_the_direction_of_every_metric_that_bench_records():
+    higher = {metric for metric, unit in UNITS.items() if higher_is_better(metric, unit)}
+    assert higher == {"provider_node_share", "provider_time_share"}
 
 
 def test_patterns_override():
