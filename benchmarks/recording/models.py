@@ -45,7 +45,7 @@ def write_vision_model(path: Path, upsampling: str | None) -> None:
             value = add("Conv", f"{place}/Conv", value, kernel(width, channels, 3, 3), pads=[1] * 4)
             value, channels = add("Relu", f"{place}/Relu", value), width
         value = add("MaxPool", f"/encoder/stage{stage}/MaxPool", value, kernel_shape=[2, 2], strides=[2, 2])
-    value = add("Conv", "/head/Conv", value, kernel(2 if upsampling else 100, channels, 1, 1))
+    value = add("Conv", "/head/Conv", value, kernel(6 if upsampling else 100, channels, 1, 1))
     if upsampling:
         value = add("Resize", "/head/Resize", value, "", np.array([1, 1, 8, 8], np.float32), mode=upsampling)
     else:

@@ -29,7 +29,7 @@ from models import minilm, write_vision_model
 ROOT = Path(__file__).resolve().parents[2]
 SAMPLES = ROOT / "perfutils" / "samples"
 DEVICE = f"{os.cpu_count()}-core {platform.machine()}"
-RUNS, CALLS, COMMITS, CHANGED_AT = 20, 20, 36, 24
+RUNS, CALLS, COMMITS, CHANGED_AT = 20, 20, 24, 16
 
 
 def session(model: Path, profile_prefix: Path | None = None) -> onnxruntime.InferenceSession:
@@ -112,7 +112,7 @@ def history(scratch: Path) -> None:
 
 def bench(folder: Path, *flags: object) -> pd.DataFrame:
     """Run `perfutils bench`, and return its results without this machine's name and paths."""
-    command = [sys.executable, "-m", "perfutils", "bench", "-o", folder, "--device", DEVICE, *flags]
+    command = [sys.executable, "-m", "perfutils", "bench", "-o", folder, *flags]
     subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL)
     results = pd.read_parquet(folder / "results.parquet")
     contexts = [{k: v for k, v in json.loads(text or "{}").items() if k != "host"} for text in results["context"]]
@@ -145,7 +145,7 @@ def commits(scratch: Path) -> None:
     write_vision_model(scratch / "classifier.onnx", None)
     save(measure("before", "nearest", 6), "before.parquet")
     save(measure("after", "cubic", 6, "cubic-upsampling"), "after.parquet")
-    steps = [measure(f"step{n}", "nearest" if n < CHANGED_AT else "cubic", 1) for n in range(COMMITS)]
+    steps = [measure(f"step{n}", "nearest" if n < CHANGED_AT else "cubic", 2) for n in range(COMMITS)]
     save(pd.concat(steps), "commits.parquet")
     print("The model changed at", steps[CHANGED_AT]["commit"].iloc[0])
 

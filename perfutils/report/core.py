@@ -39,7 +39,7 @@ class Report:
         self._markdown: dict[str, None] = {}
         self._main: str | None = None
         self._sizes: dict[str, int] = {}
-        notes.listen(self._notes.setdefault)
+        notes.listen(lambda note: self._notes.setdefault(note._replace(text=samples.by_name(note.text))))
         pd.set_option("display.max_colwidth", None)
 
     @cached_property

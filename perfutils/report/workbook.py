@@ -20,7 +20,11 @@ from perfutils.report.tables import is_missing
 from perfutils.report.words import shorten, visible
 
 MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT, _WIDEST = 1_048_576, 16_384, 32_767, 70
-_HEADER = {"font": Font(bold=True, color="FFFFFF"), "fill": PatternFill("solid", fgColor="0B63A5")}
+_MEASURED_ROWS = 200
+_HEADER = {
+    "font": Font(name="Calibri", size=11, bold=True, color="FFFFFF"),
+    "fill": PatternFill("solid", fgColor="0B63A5"),
+}
 _WRAPPED = Alignment(wrap_text=True, vertical="top")
 
 
@@ -62,25 +66,36 @@ def _sheet_name(wanted: str, taken: set[str]) -> str:
 
 
 def _fill(sheet: Any, frame: pd.DataFrame, title: str | None) -> None:
-    top, wraps = 2 if title else 1, []
-    for index, (name, column) in enumerate(frame.items(), 1):
-        sample = column.head(200).tolist()
-        longest = 12 if column.dtype.kind == "f" else max((len(str(value)) for value in sample), default=0)
-        longest = 19 if column.dtype.kind == "M" else longest
-        sheet.column_dimensions[get_column_letter(index)].width = min(_WIDEST, max(len(str(name)) + 4, longest + 2))
-        wraps.append(longest > _WIDEST and len(frame) <= 200)
-    sheet.freeze_panes = f"A{top + 1}"
-    sheet.print_title_rows = f"{top}:{top}"
-    sheet.page_setup.orientation, sheet.page_setup.fitToHeight = "landscape", 0
-    sheet.sheet_properties.pageSetUpPr.fitToPage = True
-    if frame.shape[1]:
-        sheet.auto_filter.ref = f"A{top}:{get_column_letter(frame.shape[1])}{top + len(frame)}"
+    top = 2 if title else 1
+    wrapped = _lay_out(sheet, frame, top)
     if title:
         sheet.append([_text(sheet, title)])
     sheet.append([_text(sheet, name, **_HEADER) for name in frame.columns])
-    columns = [_cells(sheet, column, wrap) for (_, column), wrap in zip(frame.items(), wraps, strict=True)]
-    for row in zip(*columns, strict=True):
+    for row in zip(*(_cells(sheet, column, wrapped) for _, column in frame.items()), strict=True):
         sheet.append(row)
+
+
+def _lay_out(sheet: Any, frame: pd.DataFrame, top: int) -> bool:
+    """Size, freeze and filter the sheet. Returns whether its text is to wrap, as in a short table of sentences."""
+    widths, lines = [], np.ones(min(len(frame), _MEASURED_ROWS))
+    for name, column in frame.head(_MEASURED_ROWS).items():
+        fixed = {"f": 11, "M": 19}.get(column.dtype.kind)
+        lengths = np.array([fixed or len(str(value)) for value in column.tolist()])
+        widths.append(min(_WIDEST, max(len(str(name)) + 4, lengths.max(initial=0) + 2)))
+        lines = np.maximum(lines, np.ceil(lengths / (_WIDEST - 2)))
+        sheet.column_dimensions[get_column_letter(len(widths))].width = widths[-1]
+    wrapped = len(frame) <= _MEASURED_ROWS and len(widths) <= 6 and bool((lines > 1).any())
+    if wrapped:  # LibreOffice does not size rows by itself.
+        for row, count in enumerate(lines, top + 1):
+            sheet.row_dimensions[row].height = min(15 * count + 4, 400)
+    sheet.freeze_panes = f"A{top + 1}"
+    if widths:
+        sheet.auto_filter.ref = f"A{top}:{get_column_letter(len(widths))}{top + len(frame)}"
+    sheet.print_title_rows = f"{top}:{top}"
+    sheet.page_setup.orientation, sheet.page_setup.fitToHeight = "landscape", 0
+    sheet.page_setup.fitToWidth = max(1, math.ceil(sum(widths) / 240))
+    sheet.sheet_properties.pageSetUpPr.fitToPage = True
+    return wrapped
 
 
 def _cells(sheet: Any, column: pd.Series, wrap: bool) -> Iterator[Any]:
@@ -100,10 +115,12 @@ def _cells(sheet: Any, column: pd.Series, wrap: bool) -> Iterator[Any]:
     code = _number_format(column)
     for value in column.tolist():
         if isinstance(value, str):
-            plain = not wrap and value.isprintable() and len(value) < 999 and value[:1] not in "=#"
-            yield (
-                value if plain else _text(sheet, value, **({"alignment": _WRAPPED} if wrap else {})) if value else None
-            )
+            if wrap and value:
+                yield _text(sheet, value, alignment=_WRAPPED)
+            elif value.isprintable() and len(value) <= _LONGEST_TEXT and not value.startswith(("=", "#")):
+                yield value or None
+            else:
+                yield _text(sheet, value)
         elif is_missing(value):
             yield None
         elif isinstance(value, bool | np.bool_):

@@ -1,5 +1,6 @@
 """Small real recordings, the notebooks' default input. README.md here says how each was made."""
 
+import os
 from pathlib import Path
 
 from perfutils.errors import InputError
@@ -7,6 +8,11 @@ from perfutils.notes import note
 
 PREFIX = "sample:"
 NOTE = "is a recording that comes with perfutils."
+
+
+def by_name(text: str) -> str:
+    """The text with each sample's path as `sample:FILE`, so that a report does not say where perfutils is installed."""
+    return text.replace(f"{Path(__file__).parent}{os.sep}", PREFIX)
 
 
 def find(source: str) -> Path:
