@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 
 from perfutils.bench.models import Model, find_models
-from perfutils.bench.providers import TRT_DEFAULTS, Provider, customized
+from perfutils.bench.providers import SUFFIX, TRT_DEFAULTS, Provider, provider_named
 from perfutils.errors import InputError, suggest
 from perfutils.files import decode, locate, read_bytes
 
@@ -102,12 +102,16 @@ class Config:
 
     def _provider(self, name: str, table: Any) -> Provider:
         given = self._read(table, _Provider, f"[providers.{name}]")
+        base = given.provider or name
         try:
-            start = customized(name, given.provider or name, given.library and self._locate(given.library))
+            start = Provider(base, base.removesuffix(SUFFIX)) if given.library else provider_named(base, {})
         except InputError as error:
             raise InputError(f"{self._path}, [providers.{name}]: {error}") from error
         return replace(
             start,
+            name=name,
+            custom=True,
+            library=given.library and self._locate(given.library),
             options={key: str(value) for key, value in given.options.items()},
             threads=given.threads,
             optimization=given.optimization,

@@ -83,7 +83,7 @@ class _Group:
             yield [model, *(self._cell(model, ep, metric, reduce) for ep, _, metric, reduce in columns)]
 
     def _session(self) -> Rows:
-        kinds = [(ep_perf.SESSION, "first_session_creation"), (ep_perf.SECOND_SESSION, "session_creation")]
+        kinds = [(ep_perf.SESSION, "cold_session_creation"), (ep_perf.SECOND_SESSION, "session_creation")]
         columns = [(ep, *kind) for eps in (EP5, self._others) for kind in kinds for ep in eps]
         yield ["Model", *(ep + ending for ep, ending, _ in columns)]
         for model in self._models:

@@ -2,7 +2,6 @@
 
 import json
 import time
-from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -35,7 +34,7 @@ class Harness:
         self.journal, self._settings, self._labels = Journal(folder), settings, labels
         self.workloads: dict[tuple[str, bool], Workload] = {}
         self.pairs = []
-        for model in _distinct(models):
+        for model in models:
             for provider in providers:
                 key = (model.name, provider.needs_fp16_model and model.test_data_fp16 is not None)
                 if key not in self.workloads:
@@ -113,17 +112,3 @@ class Harness:
                 raise InputError(
                     f"--dim {name}={size}: no input has that dynamic size.{suggest(name, known)} {choices}"
                 )
-
-
-def _distinct(models: list[Model]) -> list[Model]:
-    """Each model once. Files of the same name are told apart by their folders."""
-    models = list({(model.name, model.path): model for model in reversed(models)}.values())[::-1]
-    counts = Counter(model.name for model in models)
-    named: dict[str, Model] = {}
-    for model in models:
-        clash = counts[model.name] > 1 and model.name == model.path.stem
-        name = f"{model.path.parent.name}/{model.name}" if clash else model.name
-        if name in named:
-            raise InputError(f"{named[name].path} and {model.path} are both called {name}. Name them in --config.")
-        named[name] = replace(model, name=name.encode("utf-8", "replace").decode())
-    return list(named.values())

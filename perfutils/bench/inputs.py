@@ -64,7 +64,7 @@ def read_signature(path: Path) -> Signature:
             if not any(attribute.i for attribute in node.attribute):
                 rows[name] = min(rows.get(name, size), size)
     types = {one.data_type for one in graph.initializer} | {one.type.tensor_type.elem_type for one in graph.input}
-    quantized = any(re.search("Quantize|QLinear|Integer|QGemm|QAttention", node.op_type) for node in graph.node)
+    quantized = any(re.search("Quantize|QLinear|Integer|QGemm|QAttention|NBits", node.op_type) for node in graph.node)
     return Signature(
         inputs={one.name: _copy(one.type) for one in graph.input if one.name not in weights},
         outputs={one.name: _copy(one.type) for one in graph.output},

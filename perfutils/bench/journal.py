@@ -24,7 +24,8 @@ from perfutils.results.labels import apply_labels
 from perfutils.results.tags import encode_tags
 
 UNITS = {
-    **dict.fromkeys(("latency", "first_inference", "first_session_creation", "session_creation"), "ms"),
+    **dict.fromkeys(("latency", "first_inference"), "ms"),
+    **dict.fromkeys(("cold_session_creation", "first_session_creation", "session_creation"), "ms"),
     **dict.fromkeys(("peak_memory", "peak_gpu_memory"), "MiB"),
     **dict.fromkeys(("provider_node_share", "provider_time_share", "relative_output_error"), "%"),
     "max_output_error": "",
@@ -119,7 +120,7 @@ class Journal:
 
 def file_name(name: str) -> str:
     """A name that any file system takes, and that no other name shares."""
-    safe = re.sub(r"[^\w.+-]+|^\.|\.$", "_", name, flags=re.ASCII)[:80]
+    safe = re.sub(r"[^\w .+-]+|^[. ]|[. ]$", "_", name, flags=re.ASCII)[:80]
     return safe if safe == name else f"{safe}-{sha256(name.encode('utf-8', 'replace')).hexdigest()[:6]}"
 
 

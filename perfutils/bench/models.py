@@ -2,12 +2,14 @@
 
 import json
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from perfutils.errors import InputError
 from perfutils.files import check_depth, decode, locate, read_bytes
+from perfutils.notes import warn
 
 
 @dataclass(frozen=True)
@@ -32,11 +34,33 @@ def find_models(source: str, workspace: Path) -> list[Model]:
     elif path.suffix.lower() == ".json":
         found, group = list(_from_list(path, workspace)), path.stem
     else:
-        alone = len(_model_files(path.parent)) <= 1 and any(path.parent.glob("test_data*/"))
-        return [Model(path.stem, path, path.parent if alone else None)]
+        test_data = path.parent if any(path.parent.glob("test_data*/")) else None
+        if test_data and len(_model_files(path.parent)) > 1:
+            warn(f"{path}: the test data beside it may be another model's. To use it, name the folder instead.")
+            test_data = None
+        return [Model(path.stem, path, test_data)]
     if not found:
         raise InputError(f"{path}: holds no model. Name an .onnx file, a model_list.json or a model folder.")
     return [replace(model, group=group or "models") for model in found]
+
+
+def distinct(models: list[Model]) -> list[Model]:
+    """Each model once, under a name of its own. Namesakes are told apart by their folders, or else by their groups."""
+    namesakes: dict[str, list[Model]] = defaultdict(list)
+    for model in models:
+        if all(replace(model, group=other.group) != other for other in namesakes[model.name]):
+            namesakes[model.name].append(model)
+    named: dict[str, Model] = {}
+    for same in namesakes.values():
+        folders = [model.path.parent.parts for model in same]
+        shared = len(os.path.commonprefix(folders))  # noqa: RUF071 (these are tuples of parts)
+        for model, folder in zip(same, folders, strict=True):
+            by_group = len(set(folders)) < len(same)
+            name = "/".join([model.group, model.name] if by_group else [*folder[shared:], model.name])
+            if name in named:
+                raise InputError(f"{named[name].path} and {model.path} are both called {model.name}. Rename one.")
+            named[name] = replace(model, name=name.encode("utf-8", "replace").decode())
+    return list(named.values())
 
 
 def _model_files(folder: Path) -> list[Path]:

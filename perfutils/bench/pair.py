@@ -56,12 +56,13 @@ class Pair:
             if self.workload.failure:
                 raise self.workload.failure
             result = self._measure(self._settings.test_times if number else 0)
-            spoiled_profile = result.pop("failure", None) if result.get("complete") else None
+            late_failure = result.pop("failure", None) if "latency" in result else None
             checked(result)
             if self._settings.running_mode != "benchmark" and not (number and self.provider.engine == TRTEXEC):
                 result |= self._validate()
-            if spoiled_profile:
-                warn(f"{self}: was timed, but its profiled pass failed ({': '.join(spoiled_profile)})")
+            if late_failure:
+                part = "profiled pass" if "session_creation" in result and self._settings.profile else "later session"
+                warn(f"{self}: was timed, but its {part} failed ({': '.join(late_failure)})")
             self._record(step, result, output, read_profile)
         except Failure as failure:
             step.failure = [failure.kind, " ".join(failure.message.split())[:2000].encode(errors="replace").decode()]
@@ -98,7 +99,7 @@ class Pair:
             model = workload.converted(model, "shapes")
         result = self._run_session(self.provider, model, calls, self._folder)
         kind, message = result.get("failure", ("", ""))
-        if "shape inference" in message.lower() and "session_creation" not in result and not self._infer_shapes:
+        if "shape inference" in message.lower() and "nodes" not in result and not self._infer_shapes:
             self._infer_shapes = True
             return self._measure(calls)
         if kind == "runtime error" and "nodes" in result and workload.assumed_sizes():
@@ -152,8 +153,8 @@ class Pair:
 
     def _record(self, step: Step, result: dict[str, Any], output: Path, read_profile: ProfileReader) -> None:
         name, step.nodes = self.provider.runtime_name, result.get("nodes", {})
-        if not step.round and "session_creation" in result:
-            result["first_session_creation"] = result.pop("session_creation")
+        if not step.round and "first_session_creation" in result:
+            result["cold_session_creation"] = result.pop("first_session_creation")
             del result["first_inference"]
         if total := sum(step.nodes.values()):
             result["provider_node_share"] = 100 * step.nodes.get(name, 0) / total

@@ -1,6 +1,6 @@
 """From a provider's name to the way its sessions are made."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from perfutils.errors import InputError, suggest
 from perfutils.formats.ep_perf import CPU, EP7
@@ -113,9 +113,3 @@ def parse_options(text: str, flag: str) -> dict[str, str]:
         else:
             options[key] = value
     return options
-
-
-def customized(name: str, base: str, library: str | None) -> Provider:
-    """The starting point for a provider that a configuration names."""
-    start = Provider(base, base.removesuffix(SUFFIX)) if library else provider_named(base, {})
-    return replace(start, name=name, library=library, custom=True)

@@ -171,7 +171,7 @@ def time_calls(calls: list[Any], count: int) -> list[float]:
 
 
 def measure(job: Job, result: dict[str, Any]) -> None:
-    """Create a session, keep its outputs for validation, time it if asked, and then profile another."""
+    """Create a session and keep its outputs for validation. If asked, time it, a later session, and each operator."""
     try:
         import onnxruntime as ort
     except ImportError as error:
@@ -182,7 +182,7 @@ def measure(job: Job, result: dict[str, Any]) -> None:
     result["versions"] = {"onnxruntime": ort.__version__, "python": platform.python_version()}
     if job["library"]:
         ort.register_execution_provider_library(job["providers"][0][0], job["library"])
-    session, result["session_creation"] = open_session(job)
+    session, result["first_session_creation"] = open_session(job)
     result["nodes"] = count_nodes(session, job["providers"][0][0])
     result["first_inference"] = keep_outputs(session, job["inputs"])
     if not job["calls"]:
@@ -192,13 +192,13 @@ def measure(job: Job, result: dict[str, Any]) -> None:
     warm = time.perf_counter() + job["warmup"]
     while time_calls(calls, len(calls)) and time.perf_counter() < warm:
         pass
-    result["latency"] = time_calls(calls, job["calls"])
-    result["peak_memory"] = peak_memory()
+    result["latency"], result["peak_memory"] = time_calls(calls, job["calls"]), peak_memory()
     gc.enable()
+    publish(result)  # Whatever happens from here on, the times stand.
+    del session, calls
+    result["session_creation"] = open_session(job)[1]
     if job["profile"]:
-        result["complete"] = True
-        publish(result)  # Whatever happens to the profiled pass, the times stand.
-        del session, calls
+        publish(result)
         session, _ = open_session(job, profile=True)
         calls = prepare_calls(session, job["timed_inputs"], job["io_binding"])
         affordable = int(PROFILED_SECONDS * 1e3 / max(min(result["latency"]), 1e-3))

@@ -116,7 +116,7 @@ class _Group:
     def runs(self) -> list[Run]:
         self._add_latencies()
         for place, model, ep, header, text in self._own_cells(SESSION_CSV, r"\s+(second )?session creation time.*"):
-            metric = "session_creation" if "second session" in header else "first_session_creation"
+            metric = "session_creation" if "second session" in header else "cold_session_creation"
             self._last(model, ep).add(metric, _number(text, place, header), "s", model)
         self._add_placement()
         failed = {(row["model"], row["ep"]): row for _, row in self._rows[FAIL_CSV]}

@@ -19,8 +19,10 @@ __all__ = ["compare_providers", "provider_operators"]
 
 CASE = [name for name in IDENTITY if name != "backend"]  # One model, with its settings, on one machine.
 PERCENTILES = {"p50": 50, "p90": 90, "p99": 99}
+SESSIONS = ("first_session_ms", "session_ms", "cold_session_ms")  # The nearest first to what a new process pays.
 
 _FACTS = {  # A column, the metric that it comes from, and how that metric's runs are reduced.
+    "cold_session_ms": ("cold_session_creation", "median"),
     "first_session_ms": ("first_session_creation", "median"),
     "session_ms": ("session_creation", "median"),
     "first_inference_ms": ("first_inference", "median"),
@@ -33,7 +35,7 @@ _FACTS = {  # A column, the metric that it comes from, and how that metric's run
 }
 _JUDGED = [
     *("gain_pct", "gain_low_pct", "gain_high_pct", "verdict", "best"),
-    *("inferences_to_repay", "inferences_to_repay_first"),
+    *("inferences_to_repay", "inferences_to_repay_cold"),
 ]
 _COLUMNS = [
     *("benchmark", "backend", "status", "mean_ms", "p50_ms", "p90_ms", "p99_ms", *_JUDGED, "baseline"),
@@ -59,7 +61,7 @@ def compare_providers(
       difference must pass 10%.
     - `best`: "best" for a model's clear winner, and "tie" for the fastest and those not shown to be slower.
     - `inferences_to_repay`: after how many inferences the gain has made up for a slower start, which is session
-      creation and the first inference. `inferences_to_repay_first` is the same for a first start, with empty caches.
+      creation and the first inference. `inferences_to_repay_cold` is the same with the provider's caches empty.
     """
     if statistic not in ("mean", *PERCENTILES):
         raise InputError(f"the statistic is mean, p50, p90 or p99, not {statistic!r}.")
@@ -199,8 +201,8 @@ def _judge(rows: list[dict[str, Any]], runs: list[np.ndarray], tolerance_pct: fl
         for place, row in enumerate(rows):
             row |= {"verdict": "baseline", "gain_pct": 0.0} if place == base else versus(place, base)
             if row["verdict"] != "equivalent":
-                row["inferences_to_repay"] = _repaid(row, rows[base], "session_ms", "first_session_ms")
-                row["inferences_to_repay_first"] = _repaid(row, rows[base], "first_session_ms")
+                row["inferences_to_repay"] = _repaid(row, rows[base], *SESSIONS)
+                row["inferences_to_repay_cold"] = _repaid(row, rows[base], "cold_session_ms")
     if fastest is not None:
         leaders = [place for place in passed if place == fastest or versus(place, fastest)["verdict"] != "slower"]
         for place in leaders:

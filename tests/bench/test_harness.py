@@ -52,10 +52,10 @@ def test_rounds_alternate_between_providers(two_providers):
 
 def test_each_run_records_everything_under_one_identity(two_providers):
     results = two_providers.results.query("backend == 'CPU'")
-    per_run = {"latency", "session_creation", "first_inference", "peak_memory", "op_time", "max_output_error"}
-    per_run |= {"provider_node_share", "provider_time_share", "relative_output_error"}
+    per_run = {"latency", "first_session_creation", "session_creation", "first_inference", "peak_memory", "op_time"}
+    per_run |= {"provider_node_share", "provider_time_share", "max_output_error", "relative_output_error"}
     metrics = results.groupby("run", sort=False)["metric"].agg(set).tolist()
-    assert metrics == [per_run | {"first_session_creation"}, per_run, per_run]
+    assert metrics == [per_run | {"cold_session_creation"}, per_run, per_run]
     tags = {"batch": "2", "build": "release"}
     assert [json.loads(text) for text in sorted(set(results["tags"]))] == [
         *(tags | {"op": op} for op in ("MatMul", "Sigmoid")),
@@ -108,7 +108,7 @@ def test_the_csvs_summarise_the_samples(two_providers):
     assert latency.filter(like="TRT").isna().all()
     assert success.loc["half", ["fp16", "inputs", "batch_size", "test_times"]].tolist() == [True, 1, 2, 21]
     assert success.loc["half", "QPS"] == pytest.approx(2000 / half.mean(), rel=1e-6)
-    first = two_providers.values("first_session_creation", backend="CPU")[0]
+    first = two_providers.values("cold_session_creation", backend="CPU")[0]
     assert two_providers.csv("session").iloc[0, 1] == pytest.approx(first / 1e3, rel=1e-6)
 
 
@@ -204,8 +204,8 @@ def test_a_hang_times_out_and_its_process_ends(tmp_path, capsys):
 
 @posix
 def test_late_trouble_keeps_what_was_measured(tmp_path, capsys):
-    once = f"job['calls'] and open({str(tmp_path / 'once')!r}, 'x')"
-    zoo.interpreter(tmp_path / "second-round", f"options.enable_profiling or {once}")
+    once = f"job['calls'] and not os.path.exists('result.json') and open({str(tmp_path / 'once')!r}, 'x')"
+    zoo.interpreter(tmp_path / "second-round", once)
     zoo.interpreter(tmp_path / "profile", "options.enable_profiling and os.abort()")
     (tmp_path / "bench.toml").write_text(
         '[providers]\nflaky = { provider = "CPU", python = "./second-round" }\n'
@@ -217,6 +217,7 @@ def test_late_trouble_keeps_what_was_measured(tmp_path, capsys):
     assert list(done.errors) == [("model", "flaky")]
     assert [len(done.values("latency", backend=name)) for name in ("flaky", "unprofiled")] == [3, 6]
     assert done.csv("latency")["flaky \nmean (ms)"].isna().all()
+    assert len(done.values("session_creation", backend="unprofiled")) == 2
     assert "its profiled pass failed" in capsys.readouterr().err
 
 
@@ -253,7 +254,8 @@ def test_a_stopped_run_leaves_no_worker_and_resumes_without_repeating(tmp_path, 
     """The second round hangs the first time, so the signal always arrives in the middle of it."""
     log = str(tmp_path / "sessions")
     hang = f"os.path.getsize({log!r}) == 3 and __import__('ctypes').PyDLL(None).sleep(600)"  # Holding the GIL.
-    zoo.interpreter(tmp_path / "python", f"print(end='x', file=open({log!r}, 'a'), flush=True); {hang}")
+    tally = f"os.path.exists('result.json') or print(end='x', file=open({log!r}, 'a'), flush=True)"  # Once a process.
+    zoo.interpreter(tmp_path / "python", f"{tally}; {hang}")
     (tmp_path / "bench.toml").write_text('[providers.CPU]\npython = "./python"\n', encoding="utf-8")
     flags = ["-m", zoo.dense_with_data(tmp_path / "net"), "--config", tmp_path / "bench.toml", "--no-profile"]
     flags += ["--rounds", 3, *QUICK[2:]]
@@ -294,7 +296,7 @@ def test_a_second_run_never_mixes_with_or_destroys_the_first(tmp_path, capsys):
     assert "cannot resume" in said and "the file is empty" in said and "were moved to" in said
 
 
-def test_the_harness_s_two_commands_are_one_run(tmp_path):
+def test_the_harness_s_two_commands_are_one_run(tmp_path, capsys):
     zoo.dense_with_data(tmp_path / "perf" / "models" / "right")
     zoo.dense_with_data(tmp_path / "perf" / "models" / "wrong", spoil=np.zeros_like)
     entries = [
@@ -304,7 +306,9 @@ def test_the_harness_s_two_commands_are_one_run(tmp_path):
     (tmp_path / "model_list.json").write_text(json.dumps(entries), encoding="utf-8")
     common = ("-m", "model_list.json", "-w", tmp_path, "-e", "ORT-CPUFp32", "-g", "extended", "-z", "--fp16")
     common += ("--trt_ep_options", "trt_engine_cache_enable=True,trt_max_workspace_size=1024")
-    checked = bench(tmp_path / "out", "-r", "validate", *common)
+    names = ("--write_test_result", "false", "--benchmark_fail_csv", "f.csv", "--system_info_csv", "s.csv")
+    checked = bench(tmp_path / "out", "-r", "validate", *common, *names)
+    assert "the flags that name CSVs are ignored" in capsys.readouterr().err and len(checked.csv("fail")) == 1
     assert checked.values("latency") == [] and checked.values("max_output_error", benchmark="right")[0] < 1e-6
     timed = bench(tmp_path / "out", "-r", "benchmark", "-i", "random", "-t", 10, "--rounds", 1, *common)
     assert list(timed.errors) == [("wrong", "ORT-CPUFp32")]

@@ -8,7 +8,7 @@ import pytest
 from perfutils import InputError
 from perfutils.bench.config import Config
 from perfutils.bench.journal import file_name
-from perfutils.bench.models import find_models
+from perfutils.bench.models import Model, distinct, find_models
 from perfutils.bench.providers import choose_providers, parse_options, provider_named
 from perfutils.formats.ep_perf import EP5, EP7
 
@@ -27,6 +27,22 @@ def test_a_zoo_s_models_are_named_by_their_folders(tmp_path):
     assert list(models) == ["loose", "bert", "net_opset7", "net_opset8", "two/a", "two/b"]
     assert {name for name, model in models.items() if model.test_data} == {"bert"}
     assert {model.group for model in models.values()} == {"zoo"}
+
+
+def test_namesakes_are_told_apart_and_none_is_dropped(tmp_path):
+    hub = [Model("model", tmp_path / name / "onnx" / "model.onnx") for name in ("bert", "gpt", "bert")]
+    assert [model.name for model in distinct(hub)] == ["bert/onnx/model", "gpt/onnx/model"]
+    sizes = {"short": 8, "long": 512, "again": 8}
+    groups = [Model("net", tmp_path / "net.onnx", group=name, dims={"n": size}) for name, size in sizes.items()]
+    assert {model.name: model.dims["n"] for model in distinct(groups)} == {"short/net": 8, "long/net": 512}
+    with pytest.raises(InputError, match="both called net"):
+        distinct([Model("net", tmp_path / name) for name in ("a.onnx", "b.onnx")])
+
+
+def test_test_data_of_unsure_ownership_is_left_with_a_warning(tmp_path, warnings_heard):
+    touch(tmp_path, "a.onnx", "b.onnx", "test_data_set_0/input_0.pb")
+    assert find_models("a.onnx", tmp_path)[0].test_data is None
+    assert "may be another model's" in warnings_heard[0]
 
 
 def test_a_list_s_root_applies_to_later_entries(tmp_path):

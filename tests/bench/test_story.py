@@ -15,12 +15,12 @@ def network(path, window):
         helper.make_node("LpPool", ["x"], ["pooled"], kernel_shape=[window, window], pads=[window // 2] * 4),
         helper.make_node("MatMul", ["pooled", "w"], ["y"]),
     ]
-    weights = np.random.default_rng(0).random((32, 4096), np.float32)
-    return save(path, nodes, [tensor("x", [1, 1, 32, 32])], [tensor("y", [1, 1, 32, 4096])], w=weights)
+    weights = np.random.default_rng(0).random((16, 16), np.float32)
+    return save(path, nodes, [tensor("x", [1, 1, 16, 16])], [tensor("y", [1, 1, 16, 16])], w=weights)
 
 
 def test_regressions_fails_its_gate_and_names_the_commit_and_the_operator(tmp_path, run_report):
-    # Calls are far shorter than a time slice and the step is several-fold, so a busy machine cannot hide it.
+    # Even a slow call is far shorter than a time slice, so other processes hardly move a median. The step is tenfold.
     for number, commit in enumerate(COMMITS):
         model = network(tmp_path / "net.onnx", window=1 if number < CULPRIT else 15)
         flags = ("--rounds", 3, "-t", 31, "--warmup", 0, "--threads", 1, "--store", tmp_path / "history")
@@ -28,7 +28,7 @@ def test_regressions_fails_its_gate_and_names_the_commit_and_the_operator(tmp_pa
 
     report = run_report("regressions", tmp_path / "history", "--fail-on-regression")
     assert report.returncode == 1
-    change = report.sheet("Changes").nlargest(1, "change_pct").iloc[0]
+    change = report.sheet("Changes").query("metric == 'latency'").nlargest(1, "change_pct").iloc[0]
     assert (change["commit_before"], change["commit_after"]) == (COMMITS[CULPRIT - 1], COMMITS[CULPRIT])
     assert change["verdict"] == "regressed"
     cause = report.sheet("Causes").nlargest(1, "change_ms").iloc[0]

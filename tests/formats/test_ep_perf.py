@@ -58,7 +58,7 @@ def test_each_measurement_counts_once(group):
 
 def test_cells_that_the_harness_carried_down_are_left_out(group):
     results = read_results(group)
-    assert values(results, "first_session_creation") == {
+    assert values(results, "cold_session_creation") == {
         ("big", CPU): [500],
         ("big", CUDA): [2250],
         ("small", CPU): [125],

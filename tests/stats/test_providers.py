@@ -84,11 +84,11 @@ def test_averages_have_no_percentiles_and_need_a_large_difference():
 
 
 def test_inferences_to_repay_is_where_the_totals_cross():
-    cpu = {"first_session_creation": 100, "session_creation": 50, "first_inference": 12}
-    trt = {"first_session_creation": 60000, "session_creation": 2000, "first_inference": 333}
+    cpu = {"cold_session_creation": 100, "first_session_creation": 50, "session_creation": 9, "first_inference": 12}
+    trt = {"cold_session_creation": 6e4, "first_session_creation": 2000, "session_creation": 9, "first_inference": 333}
     result = table(pair("CPU", [10] * 3, facts=cpu), pair("TRT", [3] * 3, facts=trt))
     calls = np.arange(1, 20000)
-    for column, session in (("", "session_creation"), ("_first", "first_session_creation")):
+    for column, session in (("", "first_session_creation"), ("_cold", "cold_session_creation")):
         ahead = trt[session] + 333 + 3 * (calls - 1) <= cpu[session] + 12 + 10 * (calls - 1)
         assert result[f"inferences_to_repay{column}"][0] == calls[ahead][0]
     assert "only after 326 inferences" in str(findings.provider_findings(result))

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Literal
 from perfutils.cli.labels import ci_labels, flag_labels
 from perfutils.errors import GATE_FAILED, InputError, ServiceError, require
 from perfutils.files import locate
+from perfutils.notes import warn
 
 if TYPE_CHECKING:
     from perfutils.bench.harness import Harness
@@ -25,7 +26,7 @@ class Flags:
     # Providers, such as CPU, OpenVINO or ORT-TRTFp16. By default the configuration's, else every usable one. [-e, --ep]
     ep_list: list[str] | None = None
     comparison: Literal["cuda_trt", "acl"] | None = None  # Run one of the EP perf harness's sets of providers. [-c]
-    fp16: bool = True  # Where providers are not named, include the fp16 forms of CUDA and TensorRT.
+    fp16: bool = True  # Whether the default providers, and those of -c, include CUDA and TensorRT in fp16.
     running_mode: Literal["validate", "benchmark", "both"] = "both"  # A pair that fails validation is not timed. [-r]
     perf_result_path: str = "result"  # The result folder. [-o]
     resume: bool = False  # Go on with the run in the result folder, repeating nothing that it finished.
@@ -42,7 +43,7 @@ class Flags:
     threads: int | None = None  # Threads within an operator. By default the runtime chooses.
     io_binding: bool = False  # Bind inputs and outputs once, outside the timed calls. [-b]
     track_memory: bool = False  # Record the peak of NVIDIA GPU memory. The process's own peak always is. [-z]
-    profile: bool = True  # End each round with a profiled pass, for the time of each operator.
+    profile: bool = True  # Whether each round ends with a profiled pass, which gives each operator's time.
     trt_ep_options: str | None = None  # TensorRT's options, as k=v,k=v. By default an engine cache and 4 GiB.
     cuda_ep_options: str | None = None  # CUDA's options, as k=v,k=v.
     trtexec: str | None = None  # The path of trtexec, for TRTFp32 and TRTFp16.
@@ -61,6 +62,11 @@ class Flags:
     branch: str | None = None  # The branch. By default the CI job's.
     tag: dict[str, str] | None = None  # A setting that makes it a different benchmark, as k=v. Repeatable.
 
+    # Ignored, as by the EP perf harness's wrapper: the CSVs are always written, under their usual names.
+    # [--benchmark-fail-csv, --benchmark-success-csv, --benchmark-latency-csv, --benchmark-metrics-csv,
+    # --system-info-csv]
+    write_test_result: list[str] | None = None
+
 
 def main(flags: Flags) -> int | None:
     for module in ("onnx", "onnxruntime", "psutil"):
@@ -70,6 +76,9 @@ def main(flags: Flags) -> int | None:
     from perfutils.stores import open_store
 
     harness = plan(flags)
+    if flags.write_test_result:
+        usual = Path(flags.perf_result_path, "GROUP", "latency.csv")
+        warn(f"--write-test-result and the flags that name CSVs are ignored. The tables are {usual} and so on.")
     store = None if flags.store is None else open_store(flags.store)
     results = harness.run(operator_times, flags.resume)
     print(summary.describe(harness))
@@ -92,7 +101,7 @@ def main(flags: Flags) -> int | None:
 def plan(flags: Flags) -> "Harness":
     from perfutils.bench.config import Config, Settings
     from perfutils.bench.harness import Harness
-    from perfutils.bench.models import find_models
+    from perfutils.bench.models import distinct, find_models
     from perfutils.bench.providers import TRT_DEFAULTS, choose_providers, parse_options
     from perfutils.results.labels import check_labels
 
@@ -110,7 +119,7 @@ def plan(flags: Flags) -> "Harness":
             raise InputError("bench needs models. Name an .onnx file, a model_list.json or a folder with -m.")
         sources = ["model_list.json"]
     models += [model for source in sources for model in find_models(source, workspace)]
-    models = [replace(model, dims=model.dims | (flags.dim or {})) for model in models]
+    models = distinct([replace(model, dims=model.dims | (flags.dim or {})) for model in models])
     custom = config.providers() if config else {}
     providers = choose_providers(flags.ep_list or [], flags.comparison, custom, flags.fp16, bool(flags.trtexec))
 

@@ -12,6 +12,7 @@ from perfutils.report.finding import Finding
 from perfutils.report.words import count, listing, number, percent, quantity, short_commit, shorten
 from perfutils.stats.compare.verdicts import THRESHOLD_PCT
 from perfutils.stats.intervals import MIN_RUNS
+from perfutils.stats.providers import SESSIONS
 
 __all__ = ["provider_answer", "provider_figures", "provider_findings", "provider_matrix", "provider_profile_hint"]
 
@@ -162,7 +163,7 @@ def _large_errors(table: pd.DataFrame) -> Iterator[Finding]:
 def _slow_starts(table: pd.DataFrame) -> Iterator[Finding]:
     slow = table[(table["inferences_to_repay"] > SLOW_REPAYMENT) & (table["verdict"] == "faster")]
     for row in slow.nlargest(NAMED, "inferences_to_repay").itertuples():
-        session = row.first_session_ms if math.isnan(row.session_ms) else row.session_ms
+        session = next(time for name in SESSIONS if not math.isnan(time := getattr(row, name)))
         yield Finding(
             "warning" if row.best == "best" else "info",
             f"On {row.model}, {row.backend} beats {row.baseline} only after {row.inferences_to_repay:,.0f} inferences.",
