@@ -187,9 +187,14 @@ class Report:
         if gate := whole["gate"]:
             opening.append({"severity": f"gate {'passed' if gate['passed'] else 'failed'}", "headline": gate["reason"]})
         about = [("warning", text) for text in whole["warnings"]] + [("note", text) for text in whole["notes"]]
-        first = {"Findings": pd.DataFrame(opening + whole["findings"], columns=[f.name for f in fields(Finding)])}
-        last = pd.DataFrame(about + summary.provenance(whole), columns=["item", "text"])
-        return {**first, **self._sheets, "About" if "About" not in self._sheets else "About this report": last}
+        # As objects, since pandas' own strings refuse a file name that is not valid UTF-8.
+        first = pd.DataFrame(opening + whole["findings"], columns=[f.name for f in fields(Finding)], dtype=object)
+        last = pd.DataFrame(about + summary.provenance(whole), columns=["item", "text"], dtype=object)
+        return {
+            "Findings": first,
+            **self._sheets,
+            "About" if "About" not in self._sheets else "About this report": last,
+        }
 
     def _fits(self, what: str, content: str) -> bool:
         self._sizes[what] = len(content.encode(errors="replace"))

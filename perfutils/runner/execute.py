@@ -3,6 +3,7 @@
 import copy
 import json
 import logging
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -82,7 +83,7 @@ def _failure(notebook: Notebook, source: str, failure_file: Path, fallback: str)
         failure = {"status": FAILED, "message": fallback, "expected": False, "traceback": "", "warnings": []}
     for text in failure["warnings"]:
         warn(text)
-    message = failure["message"]
+    message = re.sub(r"\.staging-[0-9a-f]{8}[/\\]", "", failure["message"])
     if not failure["expected"] and failure["status"] != INTERRUPTED:
         sources = [cell["source"] for cell in notebook.content["cells"]]
         cell = f", cell {sources.index(source) + 1}" if source in sources else ""

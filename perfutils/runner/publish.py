@@ -58,12 +58,14 @@ def _staging(parent: Path) -> Iterator[Path]:
     made = [folder for folder in (parent, *parent.parents) if not folder.exists()]
     staging = parent.absolute() / f".staging-{secrets.token_hex(4)}"
     try:
-        try:
-            staging.mkdir(parents=True)
-        except OSError as error:
-            error.filename = str(parent)
-            raise
+        staging.mkdir(parents=True)
         yield staging
+    except OSError as error:
+        if error.errno and (
+            error.filename is None or staging.is_relative_to(error.filename) or staging.name in str(error.filename)
+        ):
+            error.filename = str(parent)
+        raise
     finally:
         shutil.rmtree(staging, ignore_errors=True)
         for folder in made:
