@@ -2,12 +2,7 @@
 
 import os
 import re
-from typing import TYPE_CHECKING, Any
-
-from perfutils.notes import note
-
-if TYPE_CHECKING:
-    import pandas as pd
+from typing import Any
 
 DEFAULT_STORE = "perf-history"
 
@@ -53,13 +48,3 @@ def ci_labels() -> dict[str, str]:
         if labels:
             return labels
     return {}
-
-
-def fill_from_ci(results: "pd.DataFrame") -> "pd.DataFrame":
-    """Give the CI job's commit and branch to the rows that have none, from a flag or from their file."""
-    for column, value in ci_labels().items():
-        unknown = results[column] == ""
-        if unknown.any():
-            note(f"The {column} {value} comes from the CI job's environment.")
-            results = results.assign(**{column: results[column].mask(unknown, value)})
-    return results

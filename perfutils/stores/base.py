@@ -3,9 +3,11 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from perfutils.results import Filters, drop_duplicates, results_table, runs_table
+from perfutils.notes import warn
+from perfutils.results import SERIES, Filters, drop_duplicates, results_table
 
 
 class Store(ABC):
@@ -16,18 +18,25 @@ class Store(ABC):
     and within an import as they were given.
     """
 
+    queues = False  # Whether `add(wait=False)` returns with the rows only queued.
+
     def __init__(self, location: str) -> None:
         self.location = location
 
     def __repr__(self) -> str:
         return f"open_store({self.location!r})"
 
-    def add(self, results: pd.DataFrame, *, wait: bool = True) -> int:
+    def add(self, results: pd.DataFrame, *, wait: bool = True, default_commit: str | None = None) -> int:
         """Add the rows of a results table that the store lacks, and return how many those were.
 
         With `wait=False`, a store that queues its imports returns before it has confirmed them.
+        `default_commit` goes to the rows that name no commit, except those stored before under any commit.
         """
-        results = drop_duplicates(results_table(results))
+        results = results_table(results)
+        if default_commit is not None and (unnamed := results["commit"] == "").any():
+            results = results.drop(self._measured_before(results[unnamed], default_commit))
+            results["commit"] = results["commit"].mask(results["commit"] == "", default_commit)
+        results = drop_duplicates(results)
         return self._add(results.reset_index(drop=True), wait) if len(results) else 0
 
     def read(self, **filters: Any) -> pd.DataFrame:
@@ -42,10 +51,25 @@ class Store(ABC):
         """The runs table of what `read` returns: a row per series and run, without every sample held in memory."""
         return self._runs(Filters.of(**filters))
 
-    @property
-    def queues(self) -> bool:
-        """Whether `add(wait=False)` returns with the rows only queued."""
-        return False
+    def _measured_before(self, unnamed: pd.DataFrame, commit: str) -> pd.Index:
+        """The rows whose run is stored under some commit, with the same times and values.
+
+        A run with no time may be a new one that gave the same values, as a model's size does at every commit.
+        So where there is a `commit` to tell the two apart, it is kept.
+        """
+        key = [*SERIES, "run", "time", "sample"]
+        stored = self._with_run_ids(unnamed)[[*key, "commit", "value"]].rename(columns={"value": "stored"})
+        pairs = unnamed[[*key, "value", "source"]].reset_index(names="row").merge(stored, on=key)
+        equal = (pairs["value"] == pairs["stored"]) | (pairs["value"].isna() & pairs["stored"].isna())
+        pairs = pairs[equal.groupby([pairs["run"], pairs["commit"]]).transform("all")]
+        certain = pairs["row"][pairs["time"].notna() | (pairs["commit"] == commit) | (not commit)]
+        if len(doubtful := pairs[~pairs["row"].isin(certain)]):
+            warn(
+                f"{doubtful['source'].iloc[0] or 'results'}: has no time, and repeats the values of a run stored for "
+                f"another commit. It is added as a new run of {commit}. Import only what this job measured, and "
+                "pass --commit to confirm that it did."
+            )
+        return pd.Index(certain.unique())
 
     @abstractmethod
     def _add(self, results: pd.DataFrame, wait: bool) -> int:
@@ -55,9 +79,19 @@ class Store(ABC):
     def _read(self, filters: Filters) -> pd.DataFrame:
         """What `filters.apply` would keep of all the rows, in arrival order, numbered from 0."""
 
+    @abstractmethod
     def _runs(self, filters: Filters) -> pd.DataFrame:
-        """An engine does this in less memory, and gives exactly the same frame."""
-        return runs_table(self._read(filters))
+        """Exactly `runs_table(self._read(filters))`, in less memory."""
+
+    @abstractmethod
+    def _with_run_ids(self, results: pd.DataFrame) -> pd.DataFrame:
+        """At least the stored rows that have the series, `run` and time of one of these. Quiet if there is no store."""
+
+
+def period_of(results: pd.DataFrame) -> tuple[pd.Timestamp | None, pd.Timestamp | None]:
+    """A `since` and an `until` that all these rows pass."""
+    times = results["time"]
+    return (None, None) if times.hasnans else (times.min(), times.max() + np.timedelta64(1, "us"))
 
 
 def new_rows(results: pd.DataFrame, stored: pd.DataFrame) -> pd.DataFrame:

@@ -21,9 +21,10 @@ from perfutils.results.runs import in_time_order
 from perfutils.services.kusto.address import parse_location
 from perfutils.services.kusto.database import Database, TooLarge
 from perfutils.services.kusto.kql import quote
-from perfutils.stores.base import Store, new_rows
+from perfutils.stores.base import Store, new_rows, period_of
 
 DEFAULT_TABLE = "perfutils_results"
+# Format version 1. A later one will add a column `perfutils_format_N`, by which this code knows to keep away.
 SCHEMA = {
     **dict.fromkeys(COLUMNS, "string"),
     **dict.fromkeys(TIME_COLUMNS, "datetime"),
@@ -80,6 +81,8 @@ class KustoStore(Store):
     Delivery is at least once and two machines may race, so the table can hold a row twice. Reading keeps the first.
     """
 
+    queues = True
+
     def __init__(self, location: str) -> None:
         address = parse_location(location)
         super().__init__(location)
@@ -87,13 +90,9 @@ class KustoStore(Store):
         self._table = address.table or DEFAULT_TABLE
         self._from = quote(self._table)
 
-    @property
-    def queues(self) -> bool:
-        return True
-
     def _add(self, results: pd.DataFrame, wait: bool) -> int:
         if self._exists():
-            results = new_rows(results, self._rows_of(_run_hashes(results), Filters()))
+            results = new_rows(results, self._rows_of("run_hash", _run_hashes(results), Filters()))
         else:
             self._create()
         if results.empty:
@@ -125,16 +124,24 @@ class KustoStore(Store):
             runs[name] = _decode(runs[name].mask(unlisted, _NAN_CODE))
         runs["value"] = runs["below"].where(runs["samples"] % 2 == 1, (runs["below"] + runs["above"]) / 2)
         if unlisted.any():
-            whole = runs_table(self._rows_of(runs.loc[unlisted, "run_hash"].to_numpy(), filters))
+            whole = runs_table(self._rows_of("run_hash", runs.loc[unlisted, "run_hash"], filters))
             found = runs.loc[unlisted, RUN_KEY].merge(whole, on=RUN_KEY, how="left")
             for name in ("value", "samples", "min", "max"):
                 runs.loc[unlisted, name] = found[name].to_numpy()
         return in_time_order(runs[RUN_COLUMNS])
 
+    def _with_run_ids(self, results: pd.DataFrame) -> pd.DataFrame:
+        since, until = period_of(results)
+        if not self._exists():
+            return results_table()
+        return self._rows_of("run", results["run"], Filters(since=since, until=until))
+
     def _exists(self) -> bool:
         """Whether the table is there. One that is not ours is refused; order and extra columns do not matter."""
         if (schema := self._database.schema(self._table)) is None:
             return False
+        if any(name.startswith("perfutils_format_") for name in schema):
+            raise InputError(f"{self.location}: the store's format is newer than this perfutils. Upgrade perfutils.")
         if lacking := [f"{name}:{kind}" for name, kind in SCHEMA.items() if schema.get(name) != kind]:
             raise InputError(
                 f"{self.location}: the table {self._table} is not a perfutils store, as it lacks the columns "
@@ -158,14 +165,14 @@ class KustoStore(Store):
                 return
             raise ServiceError(f"{error} Or have an admin run: {command}") from None
 
-    def _rows_of(self, run_hashes: np.ndarray, filters: Filters) -> pd.DataFrame:
-        """The stored rows of some runs, and perhaps of a few more."""
+    def _rows_of(self, column: str, values: np.ndarray | pd.Series, filters: Filters) -> pd.DataFrame:
+        """The stored rows that have one of any number of `values` in `column`."""
         where, parameters = _conditions(filters)
-        where += "\n| where run_hash in ((print h = hashes | mv-expand h to typeof(string) | project h = tolong(h)))"
-        hashes = list(map(str, np.unique(run_hashes)))
+        where += f"\n| where {_among(column, 'batch')}"
+        texts = list(map(str, pd.unique(values)))
         answers = [
-            self._samples(where, parameters | {"hashes": hashes[start : start + RUNS_PER_LOOKUP]})
-            for start in range(0, len(hashes), RUNS_PER_LOOKUP)
+            self._samples(where, parameters | {"batch": texts[start : start + RUNS_PER_LOOKUP]})
+            for start in range(0, len(texts), RUNS_PER_LOOKUP)
         ]
         return pd.concat(answers, ignore_index=True)
 
@@ -216,13 +223,18 @@ def _conditions(filters: Filters) -> tuple[str, dict[str, Any]]:
     lines = []
     parameters: dict[str, Any] = {}
     for name, values in filters.allowed().items():
-        lines.append(f"{quote(name)} in ((print v = wanted_{name} | mv-expand v to typeof(string)))")
+        lines.append(_among(name, f"wanted_{name}"))
         parameters[f"wanted_{name}"] = values
     for name, comparison, moment in zip(("wanted_since", "wanted_until"), (">=", "<"), filters.period(), strict=True):
         if moment is not None:
             lines.append(f"['time'] {comparison} {name}")
             parameters[name] = moment
     return "".join(f"\n| where {line}" for line in lines), parameters
+
+
+def _among(column: str, texts: str) -> str:
+    """KQL for whether a column's value is in the list that the parameter `texts` holds."""
+    return f"{quote(column)} in ((print v = {texts} | mv-expand v to typeof(string) | project to{SCHEMA[column]}(v)))"
 
 
 def _run_hashes(results: pd.DataFrame) -> np.ndarray:

@@ -152,6 +152,19 @@ class StoreContract:
         others = results_table(one_run(0, [1.0], **change)[0] for change in [*changes, {"sample": 1}])
         assert store.add(others) == len(changes) + 1
 
+    def test_a_later_job_adds_only_what_is_new_in_a_file_that_names_no_commit(self, store, warnings_heard):
+        assert store.add(some_runs([0, 1], values=[1.0, math.nan]), default_commit="c1") == 4
+        assert store.add(some_runs([0, 1, 2], values=[1.0, math.nan]), default_commit="c2") == 2
+        assert store.add(some_runs([0], values=[1.0, 5.0]), default_commit="c3") == 2  # Its id and day were reused.
+        assert store.read()["commit"].tolist() == [*["c1"] * 4, "c2", "c2", "c3", "c3"]
+        assert warnings_heard == []
+
+    def test_a_run_with_no_time_may_repeat_its_values_at_the_next_commit(self, store, warnings_heard):
+        size = results_table([{"benchmark": "mv3", "metric": "size", "value": 12.0}])
+        assert [store.add(size, default_commit=commit) for commit in ("c1", "c2", "c2", "")] == [1, 1, 0, 0]
+        assert store.runs()["commit"].tolist() == ["c1", "c2"]
+        assert ["new run of c2" in warning for warning in warnings_heard] == [True]
+
     def test_equal_samples_all_stay_and_a_run_can_grow(self, store):
         assert store.add(some_runs([0], values=[7.0, 7.0, 7.0])) == 3
         assert store.add(some_runs([0], values=[7.0, 7.0, 7.0, 9.0, 10.0, 11.0])) == 3

@@ -208,6 +208,13 @@ def test_a_table_with_missing_or_mistyped_columns_is_refused(cluster, store):
     assert cluster.rows(DEFAULT_TABLE) == []
 
 
+def test_a_newer_format_is_refused(cluster, store):
+    cluster.create(DEFAULT_TABLE, SCHEMA | {"perfutils_format_2": "bool"})
+    for use in (lambda: store.add(some_runs([0])), store.read, store.runs):
+        with pytest.raises(InputError, match="Upgrade perfutils"):
+            use()
+
+
 def test_with_no_right_to_create_the_table_the_error_has_the_command_for_an_admin(cluster, store):
     cluster.may_create = False
     with pytest.raises(ServiceError, match="access denied") as caught:

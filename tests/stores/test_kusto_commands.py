@@ -5,7 +5,7 @@ import random
 import pytest
 from pandas.testing import assert_frame_equal
 
-from perfutils import open_store
+from perfutils import open_store, read_sides
 from perfutils.cli import main
 from perfutils.results import results_table
 from tests.services import kusto_rig
@@ -39,6 +39,16 @@ def test_a_report_has_the_same_tables_from_both_stores(cluster, run_report, tmp_
     assert sum(len(local[name]) for name in compared) > 3
     for name in compared:
         assert_frame_equal(remote[name], local[name], check_exact=True, obj=name)
+
+
+def test_compare_finds_the_same_sides_in_both_stores(cluster, tmp_path):
+    sides = []
+    for location in (str(tmp_path / "local"), cluster.location):
+        open_store(location).add(history())
+        sides.append(read_sides("c14", "main", store=location))
+    assert [set(runs["commit"]) for runs in sides[1][:2]] == [{"c14"}, {"c29"}]
+    for local, remote in zip(*sides, strict=True):
+        assert_frame_equal(remote, local, check_exact=True)
 
 
 def test_ingest(cluster, tmp_path, capsys, monkeypatch):

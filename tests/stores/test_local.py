@@ -84,14 +84,15 @@ def test_a_commit_against_an_old_version_fails(tmp_path):
 def test_files_that_vanish_under_a_reader_make_it_start_again(tmp_path, tiny_parts, monkeypatch, action):
     store = open_store(tmp_path)
     store.add(some_runs([0]))
+    reader = local.runs if action == "runs" else local
 
     def slow_scan(*arguments):
-        monkeypatch.setattr(local, "scan", parquet.scan)
+        monkeypatch.setattr(reader, "scan", parquet.scan)
         for number in range(1, 6):
             store.add(some_runs([number]))
         return parquet.scan(*arguments)
 
-    monkeypatch.setattr(local, "scan", slow_scan)
+    monkeypatch.setattr(reader, "scan", slow_scan)
     if action == "add":
         assert store.add(some_runs([0, 5, 6])) == 3
     else:

@@ -3,7 +3,7 @@
 Rows that the store already has are not added again, so it is safe to repeat an import.
 """
 
-from perfutils.cli.labels import fill_from_ci, flag_labels, store_location
+from perfutils.cli.labels import ci_labels, flag_labels, store_location
 
 
 class Flags:
@@ -41,9 +41,12 @@ def main(flags: Flags) -> None:
         tag_columns=flags.tag_columns,
         **flag_labels(flags),
     )
-    if not any(map(is_store, flags.source)):  # History that is being copied was not measured by this CI job.
-        results = fill_from_ci(results)
-    new = store.add(results, wait=flags.wait)
+    if any(map(is_store, flags.source)):  # History that is being copied was not measured by this CI job.
+        new = store.add(results, wait=flags.wait)
+    else:
+        job = ci_labels()
+        results["branch"] = results["branch"].mask(results["branch"] == "", job.get("branch", ""))
+        new = store.add(results, wait=flags.wait, default_commit=job.get("commit", ""))
 
     rows = f"{new} new row" + "s" * (new != 1)
     if new and store.queues and not flags.wait:

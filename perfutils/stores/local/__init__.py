@@ -4,24 +4,21 @@ import random
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import TypeVar
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from perfutils.errors import InputError, ServiceError, explain
 from perfutils.files import locate
 from perfutils.notes import warn
-from perfutils.progress import progress
-from perfutils.results import COLUMNS, Filters, runs_table
-from perfutils.results.columns import RUN_KEY, group_ids
-from perfutils.stores.base import Store, new_rows
+from perfutils.results import Filters, results_table
+from perfutils.stores.base import Store, new_rows, period_of
 from perfutils.stores.local.log import Snapshot
-from perfutils.stores.local.parquet import Wanted, as_text, from_frame, scan, to_frame
+from perfutils.stores.local.parquet import Wanted, from_frame, scan, to_results
+from perfutils.stores.local.runs import scan_runs
 
 PART_ROWS = 500_000  # Bounds the work of one compaction, and the samples that `runs` holds at a time.
 LOOSE_FILES = 24  # The newest part is compacted when it has more files than this, and any other part into one file.
@@ -50,12 +47,12 @@ class LocalStore(Store):
                 Snapshot.create(self._folder)
                 continue
             try:
-                stored = scan(_files(list(snapshot.parts.values())), _like(results))
+                stored = scan(_files(list(snapshot.parts.values())), _like(results, "run", "commit", "benchmark"))
             except FileNotFoundError as error:
                 self._check_replaced(snapshot, error)
                 continue
             if len(stored):
-                results = new_rows(results, to_frame(stored))
+                results = new_rows(results, to_results(stored))
             if results.empty:
                 return 0
             rows = _by_part(from_frame(results, snapshot.next_arrival), snapshot.next_arrival)
@@ -72,11 +69,16 @@ class LocalStore(Store):
 
     def _read(self, filters: Filters) -> pd.DataFrame:
         wanted = Wanted(filters.allowed(), *filters.period())
-        return self._on_one_version(lambda parts: to_frame(scan(_files(parts), wanted)))
+        return self._on_one_version(lambda parts: to_results(scan(_files(parts), wanted)))
 
     def _runs(self, filters: Filters) -> pd.DataFrame:
         wanted = Wanted(filters.allowed(), *filters.period())
-        return self._on_one_version(lambda parts: _runs_by_part(parts, wanted))
+        return self._on_one_version(lambda parts: scan_runs(parts, wanted))
+
+    def _with_run_ids(self, results: pd.DataFrame) -> pd.DataFrame:
+        if Snapshot.load(self._folder) is None:
+            return results_table()
+        return self._on_one_version(lambda parts: to_results(scan(_files(parts), _like(results, "run", "benchmark"))))
 
     def _on_one_version(self, read: Callable[[Parts], T]) -> T:
         while snapshot := Snapshot.load(self._folder):
@@ -115,11 +117,9 @@ def _untidy(files_in_part: Mapping[int, int]) -> list[int]:
     return [part for part, files in files_in_part.items() if files > (LOOSE_FILES if part == newest else 1)]
 
 
-def _like(results: pd.DataFrame) -> Wanted:
+def _like(results: pd.DataFrame, *columns: str) -> Wanted:
     """A search that finds every stored copy of these rows, and little else."""
-    allowed = {name: results[name].unique().tolist() for name in ("run", "commit", "benchmark")}
-    times = results["time"]
-    return Wanted(allowed) if times.hasnans else Wanted(allowed, times.min(), times.max() + np.timedelta64(1, "us"))
+    return Wanted({name: results[name].unique().tolist() for name in columns}, *period_of(results))
 
 
 def _by_part(rows: pa.Table, first_arrival: int) -> dict[int, pa.Table]:
@@ -129,36 +129,3 @@ def _by_part(rows: pa.Table, first_arrival: int) -> dict[int, pa.Table]:
         parts[part], rows = rows.slice(0, PART_ROWS - used), rows.slice(PART_ROWS - used)
         first_arrival += len(parts[part])
     return parts
-
-
-def _runs_by_part(parts: Parts, wanted: Wanted) -> pd.DataFrame:
-    """The runs table, one part at a time. The few runs that lie in several parts are then read again, whole."""
-    pieces = []
-    with progress(len(parts), "Reading the store", "part") as bar:
-        for paths in parts or [[]]:
-            pieces.append(_reduce(scan(paths, wanted)))
-            bar.update()
-    runs = pd.concat(pieces, ignore_index=True)
-    del pieces
-    ids = group_ids(runs, RUN_KEY) if len(parts) > 1 else np.arange(len(runs))
-    split = np.bincount(ids)[ids] > 1
-    if split.any():
-        allowed = {name: runs[name][split].unique().tolist() for name in RUN_KEY}
-        again = np.logical_and.reduce([runs[name].isin(values) for name, values in allowed.items()])
-        whole = _reduce(scan(_files(parts), replace(wanted, allowed={**wanted.allowed, **allowed})))
-        runs = pd.concat([runs, whole], ignore_index=True)
-        runs.loc[np.flatnonzero(again), "arrival"] = -1
-    keys = runs[["time", "arrival"]]
-    order = keys[keys["arrival"] >= 0].sort_values(["time", "arrival"]).index.to_numpy()
-    del runs["arrival"]
-    # A column at a time, since a second copy of the whole table would double the peak of memory.
-    return pd.DataFrame({name: runs.pop(name).array.take(order) for name in list(runs)}, copy=False)
-
-
-def _reduce(rows: pa.Table) -> pd.DataFrame:
-    """The runs table of the store's rows, with the `arrival` of each run's first row."""
-    results = rows.select(COLUMNS).to_pandas()
-    # A run takes its source from its first row, so a row number put in its place says which row that is.
-    runs = runs_table(results.assign(source=np.arange(len(results))))
-    first = runs["source"].to_numpy()
-    return runs.assign(source=as_text(rows["source"].take(first)), arrival=rows["arrival"].to_numpy()[first])

@@ -63,11 +63,20 @@ def from_frame(results: pd.DataFrame, first_arrival: int) -> pa.Table:
     return pa.table(columns).select(_CODED.names).cast(_CODED)
 
 
-def to_frame(rows: pa.Table) -> pd.DataFrame:
+def to_results(rows: pa.Table) -> pd.DataFrame:
     """The store's rows as a results table."""
-    columns = {name: as_text(rows[name]) if name in TEXT else rows[name].to_numpy().copy() for name in COLUMNS}
-    columns |= {name: pd.DatetimeIndex(columns[name], tz="UTC").array for name in ("time", "commit_time")}
-    return pd.DataFrame(columns, copy=False)
+    return to_frame((name, rows[name]) for name in COLUMNS)
+
+
+def to_frame(columns: Iterable[tuple[str, pa.ChunkedArray]]) -> pd.DataFrame:
+    """Named columns of the store's types, as a frame."""
+
+    def convert(name: str, column: pa.ChunkedArray) -> np.ndarray | pd.api.extensions.ExtensionArray:
+        if name in TEXT:
+            return as_text(column)
+        return pd.DatetimeIndex(np.array(column), tz="UTC").array if column.type == _TIME else np.array(column)
+
+    return pd.DataFrame({name: convert(name, column) for name, column in columns}, copy=False)
 
 
 def as_text(column: pa.ChunkedArray) -> pd.api.extensions.ExtensionArray:

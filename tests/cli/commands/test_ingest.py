@@ -10,13 +10,13 @@ def test_a_growing_file_adds_only_its_new_rows_to_the_default_store(cli, tmp_pat
     assert cli("ingest", ".", cwd=tmp_path, env=CI).stdout == "Added 2 new rows to perf-history.\n"
     (tmp_path / "r.csv").write_text(rows + "mv3,2025-06-03,,3.5\n", encoding="utf-8")
     assert (
-        cli("ingest", ".", "--no-wait", cwd=tmp_path, env=CI).stdout
+        cli("ingest", ".", "--no-wait", cwd=tmp_path, env=CI | {"GITHUB_SHA": "later"}).stdout
         == "Added 1 new row to perf-history; 2 already there.\n"
     )
     assert open_store(tmp_path / "perf-history").read()[["value", "commit", "branch"]].to_numpy().tolist() == [
         [1.5, "1234e56", "main"],
         [2.5, "own", "main"],
-        [3.5, "1234e56", "main"],
+        [3.5, "later", "main"],
     ]
 
 
