@@ -211,5 +211,6 @@ def _anchor(title: str) -> str:
 
 def _show(html: str, plain: str, place: str = "body", appendix: bool = False) -> None:
     """`place` tells the page where this goes: its top, its body, or nowhere ("notebook")."""
+    html = f'<div class="mathjax_ignore">{html}</div>'  # JupyterLab would typeset a name such as a$_$b.
     data = {"text/html": html, "text/plain": plain.encode(errors="backslashreplace").decode()}
     display(data, metadata={"perfutils": {"place": place, "appendix": appendix}}, raw=True)

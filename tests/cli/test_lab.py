@@ -57,16 +57,16 @@ def test_edit_a_notebook_in_jupyterlab_and_run_the_copy(lab, browser, cli, tmp_p
         }""",
         own_cell,
     )
-    page.get_by_role("menuitem", name="Run", exact=True).click()
-    page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
-    page.get_by_text("The workbook and summaries are in").wait_for(state="attached")
-    page.evaluate("jupyterapp.commands.execute('docmanager:save').then(() => null)")
+    for command in ("notebook:run-all-cells", "docmanager:save"):
+        page.evaluate("(command) => jupyterapp.commands.execute(command).then(() => null)", command)
     page.close()
 
     (workbook,) = tmp_path.glob("reports/*-stability/stability.xlsx")
     copy = (tmp_path / "notebooks/stability.ipynb").rename(tmp_path / "mine.ipynb")
     done = cli("run", copy, "--output-dir", tmp_path / "out")
     assert done.returncode == 0, done.stderr
-    in_lab, headless = (pd.read_excel(path, "Mine") for path in (workbook, tmp_path / "out/mine.xlsx"))
+    in_lab, headless = (
+        pd.read_excel(path, "Mine", engine="openpyxl") for path in (workbook, tmp_path / "out/mine.xlsx")
+    )
     assert in_lab["backend"].tolist() == ["cpu_int8"]
     pd.testing.assert_frame_equal(in_lab, headless)
