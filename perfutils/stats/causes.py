@@ -11,9 +11,11 @@ from perfutils.results.columns import group_ids, map_text
 from perfutils.results.metrics import OPERATOR_METRIC
 from perfutils.results.tags import decode_tags, encode_tags
 
-__all__ = ["operator_causes", "operator_times"]
+__all__ = ["operator_times"]
 
 EXPLAINED_PCT = 50  # Operators that account for less of a change than this are not its cause.
+
+_CONTEXT_RUNS = 5  # The runs on each side of a change whose context is compared.
 
 
 def operator_times(runs: pd.DataFrame) -> pd.DataFrame:
@@ -83,6 +85,13 @@ def context_changes(before: Iterable[str], after: Iterable[str]) -> str:
         for key in sorted(old.keys() & new.keys())
         if _is_steady(old[key]) and _is_steady(new[key]) and not old[key].keys() & new[key].keys()
     )
+
+
+def context_change_at(contexts: np.ndarray, at: int) -> str:
+    """`context_changes` between the runs just before position `at` and those from it on."""
+    if contexts[at - 1] == contexts[at]:
+        return ""
+    return context_changes(contexts[max(0, at - _CONTEXT_RUNS) : at], contexts[at : at + _CONTEXT_RUNS])
 
 
 def _medians(times: pd.DataFrame, keys: list[str]) -> pd.DataFrame:

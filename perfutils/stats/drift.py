@@ -36,17 +36,23 @@ class _Ramp(NamedTuple):
     fitted: Floats
 
 
-def read_levels(values: Floats, min_change_pct: float = MIN_CHANGE_PCT, commits: np.ndarray | None = None) -> Levels:
+def read_levels(
+    values: Floats,
+    min_change_pct: float = MIN_CHANGE_PCT,
+    commits: np.ndarray | None = None,
+    contexts: np.ndarray | None = None,
+) -> Levels:
     """The steps and drifts of at least `min_change_pct` in finite `values`.
 
     Given each value's commit, changes go between commits, and must stand out from how commits scatter.
+    Where noise leaves the commit in doubt, a change in the values' `contexts` settles it.
     """
     x = normalize(values)
     edges = find_edges(x)
     if not len(x):
         return Levels(edges, [], [], values)
     by_commit = Commits(x, np.arange(len(x)) if commits is None else commits)
-    edges = align_edges(x, edges, by_commit)
+    edges = align_edges(x, edges, by_commit, contexts)
     heights = [level(x[a:b]) for a, b in pairwise(edges)]
     fitted = np.repeat([level(values[a:b]) for a, b in pairwise(edges)], np.diff(edges))
     large = set(large_edges(x, edges, min_change_pct))

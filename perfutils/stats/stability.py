@@ -6,17 +6,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from perfutils.errors import InputError
 from perfutils.notes import note
-from perfutils.results import (
-    IDENTITY,
-    SERIES,
-    higher_is_better,
-    runs_table,
-    select_metric,
-    series_labels,
-    spread_failures,
-)
+from perfutils.results import IDENTITY, SERIES, higher_is_better, runs_table, select_metric, spread_failures
 from perfutils.results.columns import first_rows, group_ids
 from perfutils.results.runs import in_time_order
+from perfutils.stats.checks import name_series
 from perfutils.stats.intervals import MIN_RUNS, ROUNDING, Floats, detectable_pct, runs_needed, split, timer_steps
 from perfutils.stats.noise import Noise, measure_noise
 
@@ -54,7 +47,7 @@ def stability_runs(
         note("The source has a private and a public pool, so the public one is taken as the reference.")
     if lone := len(runs.loc[runs["from_samples"], [*SERIES, "role"]].drop_duplicates()):
         note(f"{lone:,} series had only one run, so its samples stand in for runs. Separate runs usually vary more.")
-    runs["series"] = pd.concat([series_labels(runs[runs["role"] == role]) for role in ("primary", "reference")])
+    runs["series"] = pd.concat([name_series(runs[runs["role"] == role]) for role in ("primary", "reference")])
     return runs
 
 

@@ -38,6 +38,12 @@ def test_real_steps_are_not_drift(shape, sd, steps):
     assert (found.steps, found.drifts) == (steps, [])
 
 
+@pytest.mark.parametrize(("runs", "stairs"), [(4, 2), (5, 2), (5, 8), (8, 8)])
+def test_short_stairs_are_separate_steps(runs, stairs):
+    shape = 10.0 * (T[: runs * (stairs + 1)] // runs)
+    assert sum(read(shape, 1, seed).steps == list(range(runs, len(shape), runs)) for seed in range(20)) >= 18
+
+
 @pytest.mark.parametrize("at", [130, 195])
 def test_drift_does_not_hide_a_step(at):
     found = read(T / 5 + 15 * (at <= T), 1)

@@ -4,7 +4,7 @@ import pytest
 
 from perfutils import InputError, notes, stats
 from perfutils.results import runs_table
-from perfutils.stats.causes import context_changes
+from perfutils.stats.causes import context_changes, operator_causes
 from perfutils.stats.regressions.sizes import measure_steps
 from tests.stats.histories import NOISES, START, analyse, judge, levels, noise, operator, rows, table
 from tests.stats.made_up import many
@@ -101,6 +101,12 @@ def test_a_change_among_the_runs_of_one_commit_blames_none():
     assert changes[["commit_after", "event_commit", "context_change"]].to_numpy().tolist() == [
         ["c1", "", "driver 1 → 2"]
     ]
+
+
+def test_a_change_of_context_does_not_move_a_clean_step():
+    context = [f'{{"driver": "{1 + (i >= 31)}"}}' for i in range(40)]
+    changes = analyse(rows(STEP, context=context)).changes
+    assert changes[["commit_after", "suspects", "context_change"]].to_numpy().tolist() == [["c30", "c30", ""]]
 
 
 def test_runs_that_share_their_commits_luck_are_no_change():
@@ -256,7 +262,7 @@ def test_a_side_with_no_operator_times_has_no_causes(timed):
     assert analyse(*frames).causes.filter(["benchmark", "op", "change_ms", "share_pct"]).shape == (0, 4)
     runs = runs_table(table(*frames))
     late = runs["time"] >= START + pd.Timedelta(hours=9)
-    assert stats.operator_causes(runs[~late], runs[late]).filter(["benchmark", "op", "share_pct"]).shape == (0, 3)
+    assert operator_causes(runs[~late], runs[late]).filter(["benchmark", "op", "share_pct"]).shape == (0, 3)
 
 
 def test_assumptions_are_said():

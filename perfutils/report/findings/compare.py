@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from perfutils.report.finding import Finding
-from perfutils.report.findings.regressions import cause_sentence
-from perfutils.report.words import count, listing, percent, quantity, shorten
-from perfutils.stats.causes import EXPLAINED_PCT
+from perfutils.report.finding import Finding, Severity
+from perfutils.report.findings.regressions.phrases import GATE_NOTES, blame, cause_sentence, first_operator
+from perfutils.report.words import count, listing, percent, quantity, short_commit, shorten
+from perfutils.stats.checks import is_start_up
 from perfutils.stats.compare.verdicts import MIN_HISTORY, THRESHOLD_PCT, VERDICTS, geometric_means
 from perfutils.stats.intervals import MIN_RUNS
 from perfutils.stats.stability import COARSE_PCT
@@ -19,8 +19,8 @@ __all__ = ["compare_answer", "compare_digest", "compare_figures", "compare_findi
 NAMED = 5  # Regressions, improvements or failures that get a finding of their own. The rest share one.
 
 
-def compare_answer(comparison: pd.DataFrame, failures: pd.DataFrame, tolerance_pct: float) -> str:
-    """Whether the candidate is slower, from the tables of `compare_runs` and `compare_failures`."""
+def compare_answer(comparison: pd.DataFrame, causes: pd.DataFrame, failures: pd.DataFrame, tolerance_pct: float) -> str:
+    """Whether the candidate is slower, from the tables of `compare_runs`, `compare_causes` and `compare_failures`."""
     sentences, counts = [], comparison["verdict"].value_counts()
     if len(new := failures[failures["status"] == "new"]):
         sentences.append(f"The candidate newly fails on {listing(new['series'], 2)}.")
@@ -29,7 +29,10 @@ def compare_answer(comparison: pd.DataFrame, failures: pd.DataFrame, tolerance_p
     if "regressed" not in counts:
         sentences.append("No regression was found." if "inconclusive" in counts else "Nothing regressed.")
     for row in comparison[comparison["verdict"].isin(VERDICTS[:2])].drop_duplicates("verdict").itertuples():
-        sentences.append(f"{row.series} {row.verdict} by {_size(row)} ({_values(row)}).")
+        changed = row.candidate_commit not in ("", row.baseline_commit)
+        place = f" at commit {short_commit(row.candidate_commit)}" if changed else ""
+        because = blame(causes[causes["series"] == row.series])
+        sentences.append(f"{row.series} {row.verdict} {_size(row)}{place}, {_values(row)}.{because}")
     open_ = {"inconclusive": "inconclusive", "equivalent": f"unchanged to within {percent(tolerance_pct)}"}
     if len(comparison) > 1:
         parts = [
@@ -41,7 +44,7 @@ def compare_answer(comparison: pd.DataFrame, failures: pd.DataFrame, tolerance_p
         sentences.append(f"Of {len(comparison):,} series, {listing(parts)}." if len(parts) > 1 else whole)
     elif (row := next(comparison.itertuples())).verdict in open_:
         change = percent(row.change_pct, signed=True)
-        sentences.append(f"{row.series} measured {change} ({_values(row)}), and is {open_[row.verdict]}.")
+        sentences.append(f"{row.series} measured {change} ({_values(row)}) and is {open_[row.verdict]}.")
     for mean in geometric_means(comparison).head(1).query("series > 1").itertuples():
         verdicts = set(comparison.loc[comparison["metric"] == mean.metric, "verdict"])
         doubt = "" if verdicts & set(VERDICTS[:2]) or abs(mean.change_pct) <= tolerance_pct else ", which may be noise"
@@ -62,7 +65,7 @@ def compare_figures(comparison: pd.DataFrame, failures: pd.DataFrame) -> dict[st
     return figures
 
 
-def compare_findings(comparison: pd.DataFrame, causes: pd.DataFrame | None = None) -> list[Finding]:
+def compare_findings(comparison: pd.DataFrame, causes: pd.DataFrame) -> list[Finding]:
     """Regressions and improvements, with the operator behind each where `causes` has it, and what is still open."""
     return [*_changes(comparison, "regressed", causes), *_changes(comparison, "improved", causes), *_doubts(comparison)]
 
@@ -78,14 +81,10 @@ def side_findings(failures: pd.DataFrame, unpaired: pd.DataFrame, context: pd.Da
         headline = f"The candidate has {count(len(added), 'series')} with no baseline."
         found.append(Finding("info", headline, f"New: {listing(added['series'])}."))
     if len(context):
-        found.append(
-            Finding(
-                "warning",
-                "The two sides ran in different contexts.",
-                f"What differs: {listing((shorten(text, 300) for text in context['difference']), 2)}.",
-                "Unless that is the change under test, run both sides on one machine with the same software.",
-            )
-        )
+        headline = "The two sides differ in their context."
+        detail = f"What differs: {listing((shorten(text, 300) for text in context['difference']), 2)}."
+        advice = "Unless that is the change under test, run both sides on one machine with the same software."
+        found.append(Finding("warning", headline, detail, advice))
     return found
 
 
@@ -109,34 +108,46 @@ def compare_digest(comparison: pd.DataFrame) -> pd.DataFrame:
 def compare_gate(comparison: pd.DataFrame, failures: pd.DataFrame) -> tuple[bool, str]:
     """Whether the candidate is free of regressions and new failures, and why."""
     worse, new = comparison[comparison["verdict"] == "regressed"], failures[failures["status"] == "new"]
+    excused = is_start_up(worse, comparison["metric"])
     reasons = [
         f"{count(len(rows), noun)}: {listing(rows['series'])}."
-        for rows, noun in ((worse, "regression"), (new, "new failure"))
+        for rows, noun in ((worse[~excused], "regression"), (new, "new failure"))
         if len(rows)
     ]
     if reasons:
         return False, " ".join(reasons)
     open_ = (comparison["verdict"] == "inconclusive").sum()
     doubt = f", though {open_:,} could not be decided" if open_ else ""
-    return True, f"No regression and no new failure in {count(len(comparison), 'series')}{doubt}."
+    reason = f"No regression and no new failure in {count(len(comparison), 'series')}{doubt}."
+    return True, f"{reason} Not counted: {excused.sum():,} in start-up times." if excused.any() else reason
 
 
-def _changes(comparison: pd.DataFrame, verdict: str, causes: pd.DataFrame | None) -> Iterator[Finding]:
+def _changes(comparison: pd.DataFrame, verdict: str, causes: pd.DataFrame) -> Iterator[Finding]:
     rows, worse = comparison[comparison["verdict"] == verdict], verdict == "regressed"
+    rows = rows.assign(excused=is_start_up(rows, comparison["metric"]) & worse).sort_values("excused", kind="stable")
     named = len(rows) if len(rows) <= NAMED + 1 else NAMED
     for row in rows.head(named).itertuples():
-        detail = f"It went from {_values(row).replace('→', 'to')}. {_evidence(row)}"
+        own = causes[causes["series"] == row.series]
+        op = first_operator(own).get("op")
+        headline = f"{row.series} {row.verdict} {_size(row)}" + (f", led by {op}." if op else ".")
+        sentences = [
+            f"It went {_values(row)}.",
+            _evidence(row),
+            cause_sentence(own),
+            GATE_NOTES["start-up"] * row.excused,
+        ]
         advice = "Profile both sides, and find the operator with perfutils profile-diff."
-        headline = f"{row.series} {verdict} by {_size(row)}"
-        if causes is not None and len(own := causes[causes["series"] == row.series]):
-            detail += f" {cause_sentence(own)}"
-            advice = "Check the machine and the runtime's settings; the table Causes has every operator."
-            if own["explained_pct"].iloc[0] >= EXPLAINED_PCT:
-                headline += f", led by {own['op'].iloc[0]}"
-                advice = f"Look at what the candidate does to {own['op'].iloc[0]}; the table Causes has every operator."
-        yield Finding("problem" if worse else "good", f"{headline}.", detail, advice if worse else "")
+        if len(own):
+            advice = (
+                f"Look at what the candidate does to {op}." if op else "Check the machine and the runtime's settings."
+            )
+        yield Finding(_severity(row), headline, " ".join(filter(None, sentences)), advice if worse else "")
     if len(rest := rows.iloc[named:]):
-        yield Finding("problem" if worse else "good", f"{len(rest):,} more series {verdict}.", f"{_changed(rest)}.")
+        yield Finding(_severity(rest.iloc[0]), f"{len(rest):,} more series {verdict}.", f"{_changed(rest)}.")
+
+
+def _severity(row: Any) -> Severity:
+    return "good" if row.verdict == "improved" else "warning" if row.excused else "problem"
 
 
 def _doubts(comparison: pd.DataFrame) -> Iterator[Finding]:
@@ -175,8 +186,6 @@ def _doubts(comparison: pd.DataFrame) -> Iterator[Finding]:
             "and a change of one step never counts.",
             "Time a batch of inferences, or report more digits.",
         )
-    if len(rates := comparison.loc[comparison["higher_is_better"], "metric"].unique()):
-        yield Finding("info", f"Higher is taken as better for {listing(rates)}.", "For any other metric, lower is.")
 
 
 def _failures(failures: pd.DataFrame) -> Iterator[Finding]:
@@ -211,7 +220,7 @@ def _evidence(row: Any) -> str:
 
 
 def _values(row: Any) -> str:
-    return f"{quantity(row.baseline, row.unit)} → {quantity(row.candidate, row.unit)}"
+    return f"from {quantity(row.baseline, row.unit)} to {quantity(row.candidate, row.unit)}"
 
 
 def _interval(row: Any) -> str:
@@ -223,7 +232,7 @@ def _interval(row: Any) -> str:
 def _size(row: Any) -> str:
     """A change from zero has no percentage."""
     if math.isinf(row.change_pct):
-        return quantity(abs(row.candidate), row.unit)
+        return f"by {quantity(abs(row.candidate), row.unit)}"
     return percent(abs(row.change_pct))
 
 

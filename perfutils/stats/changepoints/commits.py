@@ -6,11 +6,13 @@ the next commit's, and each commit would look like a new level.
 
 import numpy as np
 
+from perfutils.stats.causes import context_change_at
 from perfutils.stats.changepoints import misfits, sides
 from perfutils.stats.changepoints.robust import MIN_LEVEL, REACH, Floats, spread
 from perfutils.stats.intervals import LEVEL, two_sided
 
 PLAUSIBLE = 4.0  # A change may be anywhere that fits at most this much worse, in log-likelihood.
+CLUE = 8.0  # A change of context, such as the model's hash, counts this much for its place.
 MIN_COMMITS = 6  # Fewer cannot show how commits scatter.
 
 
@@ -51,20 +53,30 @@ class Commits:
         return bool(chance * (self.of_run[-1] + 1) >= LEVEL / 2)
 
 
-def align_edges(x: Floats, edges: list[int], commits: Commits) -> list[int]:
+def doubts(before: Floats, after: Floats) -> Floats:
+    """`misfits`, allowing for spikes: where noise has reached the other level before, it may have done so again."""
+    pulls, cut = np.diff(misfits(before, after)), len(before)
+    with np.errstate(divide="ignore"):
+        losses = np.r_[0, np.clip(pulls, np.log(np.mean(pulls[cut:] < 0)), -np.log(np.mean(pulls[:cut] > 0))).cumsum()]
+    return losses - losses[cut]
+
+
+def align_edges(x: Floats, edges: list[int], commits: Commits, contexts: np.ndarray | None) -> list[int]:
     """`edges`, moved to between two commits wherever that fits about as well, less those that scatter explains."""
     edges = list(edges)
     for i in range(1, len(edges) - 1):
-        if commits.of_run[edges[i] - 1] != commits.of_run[edges[i]]:
-            continue
         before, after = sides(x, edges, i)
-        near = commits.of_run[edges[i] - len(before) : edges[i] + len(after)]
+        start, cut = edges[i] - len(before), len(before)
+        near = commits.of_run[start : edges[i] + len(after)]
         places = 1 + np.flatnonzero(near[1:] != near[:-1])
         places = places[(places >= MIN_LEVEL) & (places <= len(near) - MIN_LEVEL)]
-        losses = misfits(before, after)[places]
-        plausible = (losses <= PLAUSIBLE) | (np.abs(places - len(before)) <= 1)  # One run may be a spike.
-        if plausible.any():
-            edges[i] += int(places[plausible][losses[plausible].argmin()]) - len(before)
+        losses = doubts(before, after)
+        clues = [
+            p for p in places[losses[places] <= CLUE] if contexts is not None and context_change_at(contexts, start + p)
+        ]
+        plausible = places[(losses[places] <= PLAUSIBLE) | (np.abs(places - cut) <= 1)]  # One run may be a spike.
+        if choices := clues or ([] if cut in places else list(plausible)):
+            edges[i] = start + int(min(choices, key=lambda place: losses[place]))
 
     chances = [0.0, *(commits.chance(*edges[i - 1 : i + 2]) for i in range(1, len(edges) - 1)), 0.0]
     while commits.explains(chances[i := int(np.argmax(chances))]):

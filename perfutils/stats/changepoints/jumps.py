@@ -5,6 +5,7 @@ A jump is judged by its size and by its own surroundings, so it has neither weak
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -15,6 +16,7 @@ from perfutils.stats.changepoints.robust import MIN_LEVEL, REACH, Floats, level,
 Counts = NDArray[np.int64]
 
 JUMP_SIGMAS = 5.0  # Noise alone, even correlated noise, does not move this far and stay.
+STAIR_SIGMAS = 4.0  # Enough to propose a step that others crowd. It is tested again with the rest.
 LOG_ODDS = 2.0  # How surprising the points' order must be, beyond what searching the series explains.
 
 _EXTENTS = np.array([3, 4, 5, 6, 8, 12, 5, 24, 32, 64, 128, REACH])
@@ -23,24 +25,37 @@ _FEW, _NEAR = 12, 8
 _BATCH = 256  # Candidates scored at once, which bounds the memory.
 
 
+class _Crossing(NamedTuple):
+    sure: bool  # It is a jump beside all the points from `start` up to `stop`.
+    odds: float
+    start: int
+    at: int
+    stop: int
+
+
 def find_jumps(x: Floats) -> list[int]:
     """Positions where `x` crosses a wide gap, and stays across for longer than chance would have it."""
     places, midpoints, signs = _crossings(x)
     # A short series cannot offer long odds. There it is enough to split perfectly in two.
     needed = min(LOG_ODDS, math.log(math.comb(len(x), MIN_LEVEL)) - 1e-6)
-    found: list[tuple[int, float]] = []
+    found: list[_Crossing] = []
     for first in range(0, len(places), _BATCH):
         batch = slice(first, first + _BATCH)
         odds, back, ahead = _persistence(x, places[batch], midpoints[batch], signs[batch])
         for i in np.flatnonzero(odds >= needed):
             at = int(places[first + i])
-            if not is_jump(x[max(0, at - back[i]) : at], x[at : at + ahead[i]]):
-                continue
-            if not found or at - found[-1][0] >= MIN_LEVEL:
-                found.append((at, odds[i]))
-            elif odds[i] > found[-1][1]:
-                found[-1] = (at, odds[i])
-    return [at for at, _ in found]
+            start, stop = max(0, at - back[i]), at + ahead[i]
+            crossing = _Crossing(is_jump(x[start:at], x[at:stop]), odds[i], start, at, stop)
+            if found and at - found[-1].at < MIN_LEVEL:
+                crossing = max(found.pop(), crossing, key=lambda one: (one.sure, one.odds))
+            found.append(crossing)
+    # In a staircase the other steps pass for noise, so each gets a second look, only as far as its neighbours.
+    edges = [0, *(one.at for one in found), len(x)]
+    return [
+        one.at
+        for one, previous, following in zip(found, edges, edges[2:], strict=False)
+        if one.sure or _is_stair(x[max(previous, one.start) : one.at], x[one.at : min(following, one.stop)])
+    ]
 
 
 def is_jump(before: Floats, after: Floats) -> bool:
@@ -51,6 +66,11 @@ def is_jump(before: Floats, after: Floats) -> bool:
     # From one point to the next, noise is √2 times as large, and drift and other levels hardly show.
     noise = max(spread(np.diff(before)), spread(np.diff(after)))
     return max(len(before), len(after)) > _FEW and gap > JUMP_SIGMAS * noise
+
+
+def _is_stair(before: Floats, after: Floats) -> bool:
+    old, new = level(before), level(after)
+    return abs(new - old) > STAIR_SIGMAS * spread(np.concatenate([before - old, after - new]))
 
 
 def _are_apart(before: Floats, after: Floats) -> bool:

@@ -7,11 +7,12 @@ import pandas as pd
 
 from perfutils.errors import InputError
 from perfutils.notes import note, warn
-from perfutils.results import IDENTITY, SERIES, runs_table, select_metric, series_labels, spread_failures
+from perfutils.results import IDENTITY, SERIES, runs_table, spread_failures
 from perfutils.results.columns import RUN_KEY, group_ids
-from perfutils.results.metrics import INCIDENTAL_METRICS, OPERATOR_METRIC
+from perfutils.results.metrics import OPERATOR_METRIC
 from perfutils.results.narrowing import with_units_apart
-from perfutils.stats.causes import context_changes
+from perfutils.stats.causes import context_changes, operator_times
+from perfutils.stats.checks import checked_rows, name_series
 
 SIDES = ("baseline", "candidate")
 NAMED = [*SERIES, "unit", "series"]
@@ -24,7 +25,8 @@ def pair_runs(
     """One runs table from tables of results or runs, with `role` (baseline, candidate or history) and `series`.
 
     Where each side has just one benchmark name, backend, device, OS, pool or set of tags, the two pair up whatever
-    they are called. With no `metric`, all are kept but incidental ones. Operator times stay, with no `series`.
+    they are called. With no `metric`, all are kept but incidental ones. Operator times stay, with an `op`
+    and no `series`.
     """
     tables = {"baseline": runs_table(baseline), "candidate": runs_table(candidate)}
     same = [*RUN_KEY, "time", "source", "value"]
@@ -32,20 +34,18 @@ def pair_runs(
         warn(f"The same {shared:,} measurements are on both sides, which hides any difference between them.")
     if history is not None:
         tables["history"] = _recent(runs_table(history), tables["candidate"])
-    for column in IDENTITY:
-        _join_names(tables, column)
+    renames = _pairing_names(tables["baseline"], tables["candidate"])
+    operators = pd.concat([operator_times(tables[s]).replace(renames[s]).assign(role=s, series="") for s in SIDES])
     # A run id is unique only within its side, and a failure on one side must not be charged to the other.
-    runs = pd.concat([t.assign(role=role, run=role + ":" + t["run"]) for role, t in tables.items()], ignore_index=True)
-    operators = runs[(runs["metric"] == OPERATOR_METRIC) & (runs["role"] != "history")]
-    runs = with_units_apart(_judged(runs, metric))
+    sides = [t.replace(renames[role]).assign(role=role, run=role + ":" + t["run"]) for role, t in tables.items()]
+    runs = with_units_apart(_without_blanks(checked_rows(pd.concat(sides, ignore_index=True), metric)))
     ids, current = group_ids(runs, SERIES), (runs["role"] != "history").to_numpy()
     past = runs[~current & np.isin(ids, ids[current])]
     runs = pd.concat([spread_failures(runs[current].reset_index(drop=True)), past], ignore_index=True)
-    runs["series"] = series_labels(runs)
+    runs["series"] = name_series(runs)
     _require_overlap(runs)
-    if not (runs["metric"] == OPERATOR_METRIC).any():
-        runs = pd.concat([runs, operators.assign(series="")], ignore_index=True)
-    return runs.assign(run=runs["run"].str.replace(r"^\w+:", "", regex=True))
+    runs["run"] = runs["run"].str.replace(r"^\w+:", "", regex=True)
+    return pd.concat([runs, operators], ignore_index=True)
 
 
 def compare_failures(runs: pd.DataFrame) -> pd.DataFrame:
@@ -54,7 +54,7 @@ def compare_failures(runs: pd.DataFrame) -> pd.DataFrame:
     A failure is new if the baseline had none, or still had some results where the candidate has none.
     """
     runs = _current(runs)
-    names = runs[IDENTITY].drop_duplicates().assign(series=series_labels)
+    names = runs[IDENTITY].drop_duplicates().assign(metric="").assign(series=name_series).drop(columns="metric")
     runs = runs.assign(failed=runs["error"] != "", error=runs["error"].mask(runs["error"] == ""))
     runs = runs[runs["failed"].groupby(group_ids(runs, IDENTITY)).transform("any")]
     old, new = (runs[runs["role"] == side] for side in SIDES)
@@ -106,27 +106,20 @@ def _recent(history: pd.DataFrame, candidate: pd.DataFrame) -> pd.DataFrame:
     return history[~np.isin(ids[: len(history)], ids[len(history) :])]
 
 
-def _join_names(tables: dict[str, pd.DataFrame], column: str) -> None:
-    """If each side has one value in `column` and they differ, give both the same name."""
-    olds, news = (tables[side].loc[tables[side]["metric"] != OPERATOR_METRIC, column].unique() for side in SIDES)
-    if len(olds) != 1 or len(news) != 1 or olds[0] == news[0]:
-        return
-    old, new = olds[0], news[0]
-    name = f"{old} → {new}" if old and new and column != "tags" else new or old
-    for role, table in tables.items():
-        tables[role] = table.replace({column: {new if role == "candidate" else old: name}})
-    say = note if column == "benchmark" else warn
-    say(f"The sides were paired although they differ in {column}: {old or 'none'} against {new or 'none'}.")
+def _pairing_names(baseline: pd.DataFrame, candidate: pd.DataFrame) -> dict[str, dict[str, dict[str, str]]]:
+    """For each role, what to rename so that a column with one value a side, and a different one, has the same."""
+    old_names, new_names = {}, {}
+    for column in IDENTITY:
+        olds, news = (side.loc[side["metric"] != OPERATOR_METRIC, column].unique() for side in (baseline, candidate))
+        if len(olds) == len(news) == 1 and (old := olds[0]) != (new := news[0]):
+            name = f"{old} → {new}" if old and new and column != "tags" else new or old
+            old_names[column], new_names[column] = {old: name}, {new: name}
+            say = note if column == "benchmark" else warn
+            say(f"The sides were paired although they differ in {column}: {old or 'none'} against {new or 'none'}.")
+    return {"baseline": old_names, "candidate": new_names, "history": old_names}
 
 
-def _judged(runs: pd.DataFrame, metric: str | None) -> pd.DataFrame:
-    """The rows that get a verdict or count as a failure."""
-    if metric:
-        runs = select_metric(runs, metric)
-    else:
-        if aside := sorted(set(INCIDENTAL_METRICS) & set(runs["metric"].unique())):
-            note(f"Not compared unless --metric asks: {', '.join(aside)}.")
-        runs = runs[~runs["metric"].isin([OPERATOR_METRIC, *aside])]
+def _without_blanks(runs: pd.DataFrame) -> pd.DataFrame:
     blank = ~np.isfinite(runs["value"]) & (runs["error"] == "")
     if missing := (blank & (runs["role"] != "history")).sum():
         warn(f"{missing:,} measurements have neither a finite value nor an error, and were left out.")

@@ -11,6 +11,7 @@ from perfutils.errors import InputError
 from perfutils.results.columns import first_rows, group_ids
 from perfutils.results.metrics import OPERATOR_METRIC
 from perfutils.stats.causes import operator_causes
+from perfutils.stats.checks import directions
 from perfutils.stats.compare.pairs import NAMED, SIDES
 from perfutils.stats.intervals import (
     LEVEL,
@@ -53,9 +54,10 @@ def compare_runs(
     runs = runs.iloc[np.argsort(runs["commit_time"].fillna(runs["time"]).rank(na_option="bottom"), kind="stable")]
     ids = group_ids(runs, ["series"])
     table = runs[NAMED].take(first_rows(ids)).reset_index(drop=True)
-    kinds = list(zip(table["metric"], table["unit"], strict=True))
-    better = {kind: results.higher_is_better(*kind, higher_is_better) for kind in set(kinds)}
-    table["higher_is_better"] = np.array([better[kind] for kind in kinds], bool)
+    table["higher_is_better"] = np.array(directions(table, higher_is_better), bool)
+    for side in SIDES:
+        commits = runs["commit"].where(runs["role"] == side).groupby(ids)
+        table[f"{side}_commit"] = commits.first().where(commits.nunique() == 1, "")
 
     old, new, past = (split(runs["value"].where(runs["role"] == r), ids, len(table)) for r in (*SIDES, "history"))
     ends = (runs[end].where(runs["role"] != "history") for end in ("min", "max"))
@@ -80,7 +82,7 @@ def compare_runs(
     main = table["series"].isin(results.select_metric(table)["series"])
     order = np.lexsort([-table["change_pct"].abs(), ~main, table["verdict"].map(VERDICTS.index).astype(int)])
     table = table.rename(columns={"step": "timer_step"}).iloc[order].reset_index(drop=True)
-    return table[[*NAMED[:-1], *_SHOWN, *_DETAILS, "series"]]
+    return table[[*NAMED[:-1], *_SHOWN, *_DETAILS, "baseline_commit", "candidate_commit", "series"]]
 
 
 def compare_causes(runs: pd.DataFrame, comparison: pd.DataFrame) -> pd.DataFrame:
@@ -88,7 +90,8 @@ def compare_causes(runs: pd.DataFrame, comparison: pd.DataFrame) -> pd.DataFrame
     main = results.select_metric(comparison)
     changed = main[main["verdict"].isin(VERDICTS[:2]) & (main["unit"] == "ms") & (main["metric"] != OPERATOR_METRIC)]
     changed = changed.assign(change_ms=changed["candidate"] - changed["baseline"])
-    causes = operator_causes(runs[runs["role"] == "baseline"], runs[runs["role"] == "candidate"], changed)
+    old, new = (runs[(runs["role"] == side) & (runs["series"] == "")] for side in SIDES)
+    causes = operator_causes(old, new, changed)
     return causes.merge(changed[[*results.IDENTITY, "series"]])
 
 

@@ -11,15 +11,13 @@ from perfutils.results import IDENTITY, SERIES
 from perfutils.results.columns import group_ids
 from perfutils.results.metrics import OPERATOR_METRIC
 from perfutils.stats import intervals
-from perfutils.stats.causes import context_changes, no_causes, operator_causes, operator_times
-from perfutils.stats.changepoints import MIN_CHANGE_PCT, misfits, normalize
-from perfutils.stats.changepoints.commits import PLAUSIBLE, Commits
+from perfutils.stats.causes import context_change_at, no_causes, operator_causes, operator_times
+from perfutils.stats.changepoints import MIN_CHANGE_PCT, normalize
+from perfutils.stats.changepoints.commits import PLAUSIBLE, Commits, doubts
 from perfutils.stats.changepoints.robust import MIN_LEVEL, REACH, Floats, is_large, level, spread
 from perfutils.stats.regressions.events import number_events
 from perfutils.stats.regressions.history import describe_rows, each_series
 from perfutils.stats.regressions.sizes import SPIKE_SIGMAS, chance_of_fit, measure_steps, usual_inflation
-
-_CONTEXT_RUNS = 5  # The runs on each side of a change whose context is compared.
 
 
 class Step(NamedTuple):
@@ -75,9 +73,8 @@ def list_changes(history: pd.DataFrame, min_change_pct: float = MIN_CHANGE_PCT) 
     changes["recovered_at"] = pd.array(["" if row is None else commits[row] for row in returns], "str")
     changes["is_recovery"] = np.isin(firsts, [row for row in returns if row is not None])
     changes["runs_since"] = np.array([len(step.onward) for step in steps], int)
-    changes["context_change"] = pd.array(
-        [context_changes(contexts[s.before[-_CONTEXT_RUNS:]], contexts[s.after[:_CONTEXT_RUNS]]) for s in steps], "str"
-    )
+    differences = [context_change_at(contexts[np.r_[s.before, s.after]], len(s.before)) for s in steps]
+    changes["context_change"] = pd.array(differences, "str")
     changes["p_value"] = np.maximum(sizes["p_value"], np.array([step.chance for step in steps]))
     return changes.join(number_events(history, [_plausible_span(step, values, commits) for step in steps]))
 
@@ -121,18 +118,11 @@ def list_drifts(history: pd.DataFrame, min_change_pct: float = MIN_CHANGE_PCT) -
             bounds = [0, *np.flatnonzero(step[rows]), len(rows)]
             start, stop = next((a, b) for a, b in pairwise(bounds) if a <= first < b)
             around = rows[max(start, first - REACH) : min(stop, last + REACH)]
-            back = _return(
-                Step(rows[first : first + 1], rows[last : last + 1], rows[last:]), levels, levels, min_change_pct
-            )
+            whole = Step(rows[[first]], rows[[last]], rows[last:])
+            recovered = _return(whole, levels, levels, min_change_pct) is not None
+            chance = chance_of_fit(values[around], levels[around], least)
             spans.append((rows[first], rows[last]))
-            facts.append(
-                (
-                    last - first + 1,
-                    len(rows) - first - 1,
-                    back is not None,
-                    chance_of_fit(values[around], levels[around], least),
-                )
-            )
+            facts.append((last - first + 1, len(rows) - first - 1, recovered, chance))
     firsts, lasts = np.array(spans, int).reshape(-1, 2).T
     drifts = describe_rows(history, firsts, "main")
     drifts["commit_before"], drifts["commit_after"] = (history["commit"].array.take(rows) for rows in (firsts, lasts))
@@ -189,7 +179,7 @@ def _plausible_span(step: Step, values: Floats, commits: np.ndarray) -> tuple[in
     """The last run that is surely at the old level, the first at the new, and the first that surely is."""
     rows, cut = np.concatenate([step.before, step.after]), len(step.before)
     x = normalize(values[rows])
-    plausible = misfits(x[:cut], x[cut:])[1:-1] <= PLAUSIBLE
+    plausible = doubts(x[:cut], x[cut:])[1:-1] <= PLAUSIBLE
     if commits[rows[cut - 1]] != commits[rows[cut]]:
         plausible &= commits[rows[1:]] != commits[rows[:-1]]
     places = np.flatnonzero(plausible)

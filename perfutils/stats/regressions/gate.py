@@ -8,6 +8,7 @@ import pandas as pd
 from perfutils.errors import InputError
 from perfutils.notes import warn
 from perfutils.results.narrowing import same_commit
+from perfutils.stats.checks import is_start_up
 from perfutils.stats.intervals import LEVEL
 
 RECENT = 20
@@ -30,6 +31,7 @@ def judge_alerts(
     - recovered;
     - accepted: one of the commits in `accept` can explain it;
     - old: it began before the last `recent` runs;
+    - start-up: it is in a start-up time that has not doubled;
     - weak: chance could give it, among this many `series` and recent runs;
     - fail: the gate fails.
     """
@@ -47,6 +49,7 @@ def judge_alerts(
             "recovered": rows.get("recovered", np.zeros(len(rows), bool)),
             "accepted": np.array([bool(commits & accepted) for commits in _suspects(rows)], bool),
             "old": rows["runs_since"] + missed.reindex(rows["series"], fill_value=0).to_numpy() > recent,
+            "start-up": is_start_up(rows, series["metric"]) if "change_pct" in rows else np.zeros(len(rows), bool),
         }
         suspected = ~np.any(list(states.values()), axis=0)
         states["weak"] = ~_are_discoveries(np.where(suspected, rows.get("p_value", 0.0), np.inf) * max(tests, 1))
@@ -87,6 +90,6 @@ def _accepted(commits: Iterable[str], *alerts: pd.DataFrame) -> set[str]:
 
 def _most_urgent_first(changes: pd.DataFrame) -> pd.DataFrame:
     """By what the gate says, then main metrics, then size; and each event's changes together."""
-    urgency = changes["gate"].map(["fail", "old", "weak", "accepted", "recovered", ""].index).to_numpy(int)
+    urgency = changes["gate"].map(["fail", "old", "weak", "start-up", "accepted", "recovered", ""].index).to_numpy(int)
     ranked = changes.take(np.lexsort((-changes["change_pct"].abs(), ~changes["main"], urgency)))
     return ranked.take(np.argsort(pd.factorize(ranked["event"])[0], kind="stable")).reset_index(drop=True)

@@ -11,8 +11,8 @@ from perfutils import results
 from perfutils.errors import InputError
 from perfutils.notes import note, warn
 from perfutils.results.columns import first_rows, group_ids
-from perfutils.results.metrics import INCIDENTAL_METRICS, OPERATOR_METRIC
 from perfutils.stats.changepoints import MIN_CHANGE_PCT
+from perfutils.stats.checks import checked_rows, directions, name_series
 from perfutils.stats.drift import read_levels
 
 NAMES = ["series", *results.SERIES, "unit"]
@@ -32,13 +32,7 @@ def order_history(
     """
     runs = results.runs_table(runs)
     main = pd.MultiIndex.from_frame(results.select_metric(runs.drop_duplicates(results.SERIES))[results.SERIES])
-    if metric:
-        runs = results.select_metric(runs, metric)
-    elif not (aside := runs["metric"].isin([OPERATOR_METRIC, *INCIDENTAL_METRICS])).all():
-        if checks := sorted(set(INCIDENTAL_METRICS) & set(runs["metric"][aside].unique())):
-            note(f"Not checked for changes unless --metric asks: {', '.join(checks)}.")
-        runs = runs[~aside]
-    runs = results.spread_failures(_one_row_per_run(runs).reset_index(drop=True))
+    runs = results.spread_failures(_one_row_per_run(checked_rows(runs, metric)).reset_index(drop=True))
     if endless := int(np.isinf(runs["value"]).sum()):
         warn(f"Left out of the levels, being infinite: {endless:,} of {len(runs):,} values.")
 
@@ -47,9 +41,9 @@ def order_history(
     history = runs.assign(revision=revision).take(order).reset_index(drop=True)
     series = series[order]
     each = history.take(first_rows(series)).reset_index(drop=True)
-    each["series"] = _labels(each)
+    each["series"] = name_series(each)
     each["main"] = pd.MultiIndex.from_frame(each[results.SERIES]).isin(main)
-    each["higher_is_better"] = _directions(each, higher_is_better)
+    each["higher_is_better"] = directions(each, higher_is_better)
     return history.assign(**{name: each[name].array.take(series) for name in ("series", "main", "higher_is_better")})
 
 
@@ -64,10 +58,11 @@ def fit_levels(history: pd.DataFrame, min_change_pct: float = MIN_CHANGE_PCT) ->
     if not min_change_pct >= 0 or math.isinf(min_change_pct):
         raise InputError(f"--min-change-pct must be a number from 0 up, not {min_change_pct}.")
     values, commits = history["value"].to_numpy(float), group_ids(history, ["commit"])
+    contexts = history["context"].to_numpy()
     level, step = np.full(len(history), np.nan), np.zeros(len(history), bool)
     segment, drift = np.zeros(len(history), int), np.zeros(len(history), int)
     for _, rows in each_series(history):
-        found = read_levels(values[rows], min_change_pct, commits[rows])
+        found = read_levels(values[rows], min_change_pct, commits[rows], contexts[rows])
         level[rows], step[rows[found.steps]] = found.fitted, True
         segment[rows] = np.repeat(np.arange(len(found.edges) - 1), np.diff(found.edges))
         for number, (first, last) in enumerate(found.drifts, 1):
@@ -89,14 +84,6 @@ def describe_rows(history: pd.DataFrame, rows: Iterable[int], *more: str) -> pd.
     return picked[NAMES].assign(
         time=picked["time"].fillna(picked["commit_time"]), **{name: picked[name] for name in more}
     )
-
-
-def _labels(series: pd.DataFrame) -> pd.Series:
-    """Names for sentences: "peak_memory of mv3 (cpu)". A lone metric goes without saying."""
-    labels = results.series_labels(series[results.IDENTITY])
-    if series["metric"][series["metric"] != ""].nunique() > 1:
-        labels = (series["metric"] + " of ").where(series["metric"] != "", "") + labels
-    return labels if labels.is_unique else results.series_labels(series)
 
 
 def _one_row_per_run(runs: pd.DataFrame) -> pd.DataFrame:
@@ -127,19 +114,3 @@ def _revisions(runs: pd.DataFrame) -> np.ndarray:
     tie = np.where(named, commit, np.where(when.isna(), len(runs) + nth, -1))
     moment = when.rank(method="dense", na_option="bottom").to_numpy(np.int64)
     return np.unique(moment * (2 * len(runs) + 1) + tie, return_inverse=True)[1]
-
-
-def _directions(series: pd.DataFrame, patterns: str | Iterable[str] | None) -> list[bool]:
-    """Whether higher is better for each series. Says what was assumed, and which patterns matched nothing."""
-    patterns = [patterns] if isinstance(patterns, str) else list(patterns or ())
-    metrics = list(zip(series["metric"], series["unit"], strict=True))
-    rising = {metric: results.higher_is_better(*metric, patterns) for metric in set(metrics)}
-    for pattern in patterns:
-        # A time is never better when higher by itself, so only the pattern can make this true.
-        if not any(results.higher_is_better(name, "ms", pattern) for name, _ in rising):
-            warn(f"--higher-is-better {pattern} matches no metric.")
-    for word, direction in (("Higher", True), ("Lower", False)):
-        if names := sorted({name for (name, _), rises in rising.items() if name and rises == direction}):
-            more = f" and {len(names) - 20:,} more" if len(names) > 20 else ""
-            note(f"{word} is taken to be better for {', '.join(names[:20])}{more}.")
-    return [rising[metric] for metric in metrics]

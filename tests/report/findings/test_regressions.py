@@ -15,15 +15,8 @@ STEP = [10] * 20 + [15] * 5
 
 def told(found):
     """The answer, the gate, and every finding."""
-    answer = findings.regression_answer(
-        found.series, found.changes, found.causes, found.drifts, found.outages, found.unconfirmed
-    )
-    listed = [
-        *findings.change_findings(found.changes, found.causes),
-        *findings.outage_findings(found.outages, found.series),
-        *findings.drift_findings(found.drifts),
-        *findings.unconfirmed_findings(found.unconfirmed),
-    ]
+    frames = found.series, found.changes, found.causes, found.drifts, found.outages, found.unconfirmed
+    answer, listed = findings.regression_answer(*frames), findings.regression_findings(*frames)
     return answer, findings.regression_gate(found.series, found.changes, found.drifts, found.outages), listed
 
 
@@ -52,6 +45,18 @@ def test_a_slowdown_of_every_operator_points_to_the_machine(add_after, alike):
 def test_forty_series_are_one_finding():
     _, _, (finding,) = told(analyse(*(rows(STEP, f"b{i}") for i in range(40))))
     assert finding.headline == "40 series regressed together at commit c20."
+
+
+@pytest.mark.parametrize(
+    ("context", "place"),
+    [("", "near commit c23"), (['{"model": "a"}'] * 24 + ['{"model": "b"}'] * 12, "at commit c24")],
+)
+def test_a_spike_just_before_a_change_is_not_blamed_with_certainty(context, place):
+    values = levels((24, 16), (12, 23))
+    values[[4, 23]] = 22, 23
+    answer, _, (finding,) = told(analyse(rows(values, context=context)))
+    assert place in answer
+    assert re.search("any of c23(,| and) c24", finding.detail)
 
 
 def test_a_commit_is_quoted_for_the_shell():

@@ -1,5 +1,7 @@
 """What to tell a reader about a history. The frames come from `judge_alerts` and the `list_` functions of `stats`."""
 
+from collections.abc import Iterator
+
 import pandas as pd
 
 from perfutils.report.finding import Finding, Severity
@@ -9,16 +11,7 @@ from perfutils.report.words import count, listing, percent, short_commit, shorte
 from perfutils.results import IDENTITY
 from perfutils.stats.regressions.series import MIN_RUNS
 
-__all__ = [
-    "causes_caption",
-    "change_findings",
-    "drift_findings",
-    "outage_findings",
-    "regression_answer",
-    "regression_figures",
-    "regression_gate",
-    "unconfirmed_findings",
-]
+__all__ = ["regression_answer", "regression_figures", "regression_findings", "regression_gate"]
 
 _NOISY_PCT = 10
 _SURE_SIGMAS = 4  # A change this large shows within five runs.
@@ -48,10 +41,9 @@ def regression_answer(
     counts = [f"{rows['series'].nunique():,} {predicate}" for predicate, rows in kinds.items() if len(rows)]
     tally = f"Of {count(len(series), 'series')}, {listing(counts, len(counts))}."
     if len(lasting):
-        worst = lasting.iloc[0]
-        operator = first_operator(_causes_of(worst, causes))
-        because = f" {operator['op']} accounts for {percent(operator['share_pct'])} of that." if operator else ""
-        opening = f"{worst['series']} regressed {say.size(worst)} {say.place(worst)}, {say.move(worst)}.{because}"
+        worst, place = lasting.iloc[0], say.place(_first_event(lasting))
+        because = say.blame(_causes_of(worst, causes))
+        opening = f"{worst['series']} regressed {say.size(worst)} {place}, {say.move(worst)}.{because}"
         return opening if len(series) == len(lasting) == len(counts) == 1 else f"{opening} {tally}"
     if not checked:
         return f"Too little history to tell: a change needs {MIN_RUNS} runs of a series. {tally * bool(counts)}".strip()
@@ -69,7 +61,9 @@ def regression_figures(series: pd.DataFrame, changes: pd.DataFrame, causes: pd.D
     worst = lasting.iloc[0]
     about = {
         "Change": percent(worst["change_pct"], signed=True),
-        "Commit": shorten(short_commit(worst["event_commit"]), 20),
+        "Likeliest commit" if say.place(_first_event(lasting)).startswith("near") else "Commit": shorten(
+            short_commit(worst["event_commit"]), 20
+        ),
         "Operator": shorten(first_operator(_causes_of(worst, causes)).get("op", ""), 24),
     }
     return {name: text for name, text in about.items() if text} | figures
@@ -83,45 +77,51 @@ def regression_gate(
     events = steps.groupby("event", sort=False)
     reasons = [f"{say.subject(failures)} began to fail"] if len(failures) else []
     reasons += [f"{say.subject(slopes)} drifted for the worse"] if len(slopes) else []
-    reasons += [f"{say.subject(rows)} regressed {say.place(rows.iloc[0])}" for _, rows in events]
+    reasons += [f"{say.subject(rows)} regressed {say.place(rows)}" for _, rows in events]
     if reasons:
         return False, "; ".join(reasons[:4]) + (f"; and {len(reasons) - 4:,} more." if len(reasons) > 4 else ".")
     states = pd.concat([changes["gate"], drifts["gate"], outages["gate"]]).value_counts()
-    words = {"accepted": "accepted", "old": "too old", "weak": "possibly chance"}
+    words = {"accepted": "accepted", "old": "too old", "start-up": "in start-up times", "weak": "possibly chance"}
     excused = listing(f"{states[state]:,} {word}" for state, word in words.items() if state in states)
     checked = count(series["checked"].sum(), "series")
     reason = f"No new failure, and no recent regression in the {checked} with enough runs to check."
     return True, f"{reason} Not counted: {excused}." if excused else reason
 
 
-def change_findings(changes: pd.DataFrame, causes: pd.DataFrame) -> list[Finding]:
+def regression_findings(
+    series: pd.DataFrame,
+    changes: pd.DataFrame,
+    causes: pd.DataFrame,
+    drifts: pd.DataFrame,
+    outages: pd.DataFrame,
+    unconfirmed: pd.DataFrame,
+) -> list[Finding]:
+    """A finding for each event, outage and drift, and for what is unconfirmed or cannot be checked."""
+    return [
+        *_changes(changes, causes),
+        *_outages(outages),
+        *_drifts(drifts),
+        *_unconfirmed(unconfirmed),
+        *_blind_spots(series),
+    ]
+
+
+def _changes(changes: pd.DataFrame, causes: pd.DataFrame) -> Iterator[Finding]:
     """A finding per event: lasting regressions, then recovered ones, then improvements."""
-    found = []
     for rows, kind in (
         (_lasting(changes), "regressed"),
         (changes[changes["recovered"]], "regressed and recovered"),
         (_improvements(changes), "improved"),
     ):
         events = rows["event"].unique()
-        found += [_event(rows[rows["event"] == event], causes) for event in events[:MOST]]
+        yield from (_event(rows[rows["event"] == event], causes) for event in events[:MOST])
         if len(events) > MOST:
             more = count(len(events) - MOST, "more event")
-            found.append(Finding("info", f"Series {kind} in {more}.", "Sheet Changes has them all."))
-    return found
+            yield Finding("info", f"Series {kind} in {more}.", "Sheet Changes has them all.")
 
 
-def causes_caption(causes: pd.DataFrame) -> str:
-    """Which change these rows of `list_causes` are about, and what they say. "" when there are none."""
-    if causes.empty:
-        return ""
-    row = causes.iloc[0]
-    commit = f" at commit {short_commit(row['commit_after'])}" if row["commit_after"] else ""
-    return f"{row['series']} {row['verdict']}{commit}. {cause_sentence(causes)}"
-
-
-def drift_findings(drifts: pd.DataFrame) -> list[Finding]:
+def _drifts(drifts: pd.DataFrame) -> Iterator[Finding]:
     """A finding for each drift, as far as there is room."""
-    found = []
     for _, row in drifts.head(MOST).iterrows():
         first, last = short_commit(row["commit_before"]), short_commit(row["commit_after"])
         between = f", between commits {first} and {last}" if first and last and first != last else ""
@@ -129,36 +129,29 @@ def drift_findings(drifts: pd.DataFrame) -> list[Finding]:
         headline = f"{row['series']} drifted {say.size(row)} for the {way} over {count(row['runs'], 'run')}."
         detail = f"It went {say.move(row)}{between}, with no one step to blame."
         if way == "better" or row["recovered"]:
-            found.append(Finding("info", headline, detail + " It has since come back." * row["recovered"]))
+            yield Finding("info", headline, detail + " It has since come back." * row["recovered"])
             continue
         step = "Run the old code again. If it is now as bad, the machine has changed; if not, many small costs add up."
         detail = f"{detail} {GATE_NOTES.get(row['gate'], '')}".strip()
-        found.append(Finding("problem" if row["gate"] == "fail" else "warning", headline, detail, step))
+        yield Finding("problem" if row["gate"] == "fail" else "warning", headline, detail, step)
     if len(drifts) > MOST:
-        found.append(Finding("info", f"{count(len(drifts) - MOST, 'more drift')}.", "Sheet Drift has them all."))
-    return found
+        yield Finding("info", f"{count(len(drifts) - MOST, 'more drift')}.", "Sheet Drift has them all.")
 
 
-def unconfirmed_findings(unconfirmed: pd.DataFrame) -> list[Finding]:
+def _unconfirmed(unconfirmed: pd.DataFrame) -> Iterator[Finding]:
     """One finding for the series whose newest runs look worse, and one for those that look better."""
-    found = []
     for verdict, rows in unconfirmed.groupby("verdict", sort=False):
         row, way = rows.iloc[0], "worse" if verdict == "regressed" else "better"
         commit = f" at commit {short_commit(row['commit'])}" if row["commit"] else ""
-        found.append(
-            Finding(
-                "warning" if way == "worse" else "info",
-                f"Unconfirmed: the newest run of {say.subject(rows)} is far {way} than usual.",
-                f"{_it(rows)} went {say.move(row)}{commit}. That may be a spike: a new level takes three runs.",
-                f"Run it {'once' if row['runs'] > 1 else 'twice'} more.",
-            )
+        yield Finding(
+            "warning" if way == "worse" else "info",
+            f"Unconfirmed: the newest run of {say.subject(rows)} is far {way} than usual.",
+            f"{_it(rows)} went {say.move(row)}{commit}. That may be a spike: a new level takes three runs.",
+            f"Run it {'once' if row['runs'] > 1 else 'twice'} more.",
         )
-    return found
 
 
-def outage_findings(outages: pd.DataFrame, series: pd.DataFrame) -> list[Finding]:
-    """Findings for series that fail, have stopped, or are too short or too noisy to check."""
-    found = []
+def _outages(outages: pd.DataFrame) -> Iterator[Finding]:
     failing = outages[outages["status"] == "began to fail"]
     for _, rows in list(failing.groupby(["commit_after", "gate"], sort=False))[:MOST]:
         row = rows.iloc[0]
@@ -166,9 +159,9 @@ def outage_findings(outages: pd.DataFrame, series: pd.DataFrame) -> list[Finding
             f"{_it(rows)} has {count(row['runs_since'], 'failure')} in a row, "
             f"the first with {say.quoted_error(row)}.{_others(rows)} {GATE_NOTES.get(row['gate'], '')}"
         )
-        headline = f"{say.subject(rows)} began to fail {say.place(row)}."
+        headline = f"{say.subject(rows)} began to fail {say.place(rows)}."
         severity: Severity = "problem" if row["gate"] == "fail" else "warning"
-        found.append(Finding(severity, headline, detail.strip(), say.next_step(row)))
+        yield Finding(severity, headline, detail.strip(), say.next_step(rows))
     for status, headline, step in (
         ("stopped", "stopped reporting while others went on", "Check its job, or whether it was renamed."),
         ("flaky", "failed in the newest run, as happens often", "Fix the cause: it can hide a real failure."),
@@ -176,31 +169,29 @@ def outage_findings(outages: pd.DataFrame, series: pd.DataFrame) -> list[Finding
     ):
         if len(rows := outages[outages["status"] == status]):
             row = rows.iloc[0]
-            last = say.place(pd.Series({**row, "commit_before": "", "commit_after": row["commit_before"]}))
+            last = say.place(rows.assign(commit_before="", commit_after=rows["commit_before"]))
             story = f"last ran {last}" if status == "stopped" else f"failed with {say.quoted_error(row)}"
             detail = f"{_it(rows)} {story}.{_others(rows)}"
-            found.append(Finding("warning", f"{say.subject(rows)} {headline}.", detail, step))
+            yield Finding("warning", f"{say.subject(rows)} {headline}.", detail, step)
+
+
+def _blind_spots(series: pd.DataFrame) -> Iterator[Finding]:
     if len(short := series[~series["checked"] & (series["runs"] > 0)]):
-        found.append(
-            Finding(
-                "info" if series["checked"].any() else "warning",
-                f"{count(len(short), 'series')} had too few runs to check.",
-                f"A change needs {MIN_RUNS} runs to show, and there are fewer of {listing(short['series'])}.",
-                "Record more runs, or set two sets of results side by side with perfutils compare.",
-            )
+        yield Finding(
+            "info" if series["checked"].any() else "warning",
+            f"{count(len(short), 'series')} had too few runs to check.",
+            f"A change needs {MIN_RUNS} runs to show, and there are fewer of {listing(short['series'])}.",
+            "Record more runs, or set two sets of results side by side with perfutils compare.",
         )
     if len(noisy := series[series["checked"] & series["main"] & (series["noise_pct"] >= _NOISY_PCT)]):
         row = noisy.loc[noisy["noise_pct"].idxmax()]
-        found.append(
-            Finding(
-                "warning",
-                f"Noise can hide a large regression in {say.subject(noisy)}.",
-                f"In {row['series']} the noise is {percent(row['noise_pct'])}, so a new change under about "
-                f"{percent(_SURE_SIGMAS * row['noise_pct'])} may take many runs to show.",
-                "Measure on a quieter machine, or more often. perfutils stability says how often.",
-            )
+        yield Finding(
+            "warning",
+            f"Noise can hide a large regression in {say.subject(noisy)}.",
+            f"In {row['series']} the noise is {percent(row['noise_pct'])}, so a new change under about "
+            f"{percent(_SURE_SIGMAS * row['noise_pct'])} may take many runs to show.",
+            "Measure on a quieter machine, or more often. perfutils stability says how often.",
         )
-    return found
 
 
 def _event(rows: pd.DataFrame, causes: pd.DataFrame) -> Finding:
@@ -208,30 +199,36 @@ def _event(rows: pd.DataFrame, causes: pd.DataFrame) -> Finding:
     operator = first_operator(operators)
     size = say.size(row) if say.is_one_benchmark(rows) else "together"
     ending = ", and recovered" if row["recovered"] else f", led by {operator['op']}" if operator else ""
-    headline = f"{say.subject(rows)} {row['verdict']} {size} {say.place(row)}{ending}."
+    headline = f"{say.subject(rows)} {row['verdict']} {size} {say.place(rows)}{ending}."
 
     change, low, high = (percent(row[name], signed=True) for name in ("change_pct", "ci_low_pct", "ci_high_pct"))
     interval = f" ({change}, 95% interval {low} to {high})" if row["before"] else ""
     names = rows["metric" if say.is_one_benchmark(rows) else "series"]
     others = [f"{name} {percent(pct, signed=True)}" for name, pct in zip(names, rows["change_pct"], strict=True)][1:]
-    suspects = say.short_hashes(row["suspects"]).split() if say.is_one_benchmark(rows) else []
+    suspects = [short_commit(commit) for commit in say.suspects(rows)]
     sentences = [
         f"{_it(rows)} went {say.move(row)}{interval}, {count(row['runs_since'], 'run')} ago.",
         cause_sentence(operators),
         f"With it: {listing(others)}." if others else "",
-        f"It may have begun at any of {listing(suspects, 5)}." if len(suspects) > 1 else "",
-        f"Also changed: {shorten(say.short_hashes(row['context_change']), 300)}." if row["context_change"] else "",
+        f"By the values alone, it may have begun at any of {listing(suspects, 5)}." if len(suspects) > 1 else "",
+        f"Also changed here: {shorten(say.short_hashes(row['context_change']), 300)}." if row["context_change"] else "",
         f"It came back at {short_commit(row['recovered_at'])}." if row["recovered_at"] else "",
         GATE_NOTES.get(row["gate"], ""),
     ]
     detail = " ".join(filter(None, sentences))
     if row["gate"] in ("", "recovered", "accepted"):
         return Finding("info" if row["gate"] else "good", headline, detail)
-    return Finding("warning" if row["gate"] == "weak" else "problem", headline, detail, say.next_step(row))
+    return Finding(
+        "warning" if row["gate"] in ("weak", "start-up") else "problem", headline, detail, say.next_step(rows)
+    )
 
 
 def _lasting(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[(rows["verdict"] == "regressed") & ~rows["recovered"]]
+
+
+def _first_event(changes: pd.DataFrame) -> pd.DataFrame:
+    return changes[changes["event"] == changes["event"].iloc[0]]
 
 
 def _improvements(changes: pd.DataFrame) -> pd.DataFrame:

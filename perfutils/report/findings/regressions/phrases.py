@@ -14,6 +14,7 @@ MOST = 8  # Findings of one kind. The tables hold the rest.
 GATE_NOTES = {
     "accepted": "It has been accepted.",
     "old": "It began too long ago to fail the gate.",
+    "start-up": "A start-up time fails the gate only if it doubles, or if --metric asks for it.",
     "weak": "It could still be chance, so it does not fail the gate until more runs agree.",
 }
 
@@ -25,6 +26,12 @@ def short_hashes(text: str) -> str:
 def first_operator(causes: pd.DataFrame) -> dict[str, Any]:
     """The row of the operator that moved most in one change; empty unless the operators explain the change."""
     return causes.iloc[0].to_dict() if len(causes) and causes["explained_pct"].iloc[0] >= EXPLAINED_PCT else {}
+
+
+def blame(causes: pd.DataFrame) -> str:
+    """A sentence for an answer, with a space before it, that names the first operator; or ""."""
+    first = first_operator(causes)
+    return f" {first['op']} accounts for {percent(first['share_pct'])} of that." if first else ""
 
 
 def cause_sentence(causes: pd.DataFrame) -> str:
@@ -54,22 +61,34 @@ def is_one_benchmark(rows: pd.DataFrame) -> bool:
     return len(rows.drop_duplicates(IDENTITY)) == 1
 
 
-def place(row: pd.Series) -> str:
-    """Where a change or a failure began: at a commit, else on a day, else some runs ago."""
+def suspects(rows: pd.DataFrame) -> list[str]:
+    """The commits that can explain every change of one event, oldest first."""
+    lists = [text.split() for text in rows.get("suspects", [""])]
+    if _blamed(rows.iloc[0]) not in lists[0]:  # A label with a space in it cannot be told from two.
+        return []
+    return [commit for commit in lists[0] if all(commit in others for others in lists)]
+
+
+def place(rows: pd.DataFrame) -> str:
+    """Where an event or a failure began: at a commit, else on a day, else some runs ago."""
+    row = rows.iloc[0]
     if commit := _blamed(row):
-        return f"at commit {short_commit(commit)}"
+        return f"{'near' if _in_doubt(rows) else 'at'} commit {short_commit(commit)}"
     when = f"{count(row['runs_since'], 'run')} ago" if pd.isna(row["time"]) else f"on {row['time']:%Y-%m-%d}"
     return f"{when}, among the runs of commit {short_commit(row['commit_after'])}" if row["commit_after"] else when
 
 
-def next_step(row: pd.Series) -> str:
+def next_step(rows: pd.DataFrame) -> str:
     """What to do about a regression or a new failure."""
+    row = rows.iloc[0]
     before, after = row["commit_before"], row["commit_after"]
     if not before or not after:
         return "Look at what changed then. Record each run's commit, and this report will name it."
-    accept = f"If the change is meant, pass --accept {shlex.quote(_blamed(row) or after)}."
+    accept = f"If the change is meant, pass --accept {shlex.quote(short_commit(_blamed(row) or after))}."
     if not _blamed(row):
         return f"The code was the same on both sides, so look at the machine and its software. {accept}"
+    if _in_doubt(rows):
+        return f"Measure those commits a few more times, to tell which it was. {accept}"
     return f"Read git log {shlex.quote(short_hashes(f'{before}..{after}'))}. {accept}"
 
 
@@ -83,6 +102,11 @@ def move(row: pd.Series) -> str:
 
 def quoted_error(row: pd.Series) -> str:
     return f'"{shorten(row["error"], 300)}"'
+
+
+def _in_doubt(rows: pd.DataFrame) -> bool:
+    """Whether several commits fit, with no change of context to point at one."""
+    return len(suspects(rows)) > 1 and not rows["context_change"].iloc[0]
 
 
 def _blamed(row: pd.Series) -> str:

@@ -44,14 +44,12 @@ def ranking_findings(series: pd.DataFrame) -> list[Finding]:
                 f"{' on '.join(filter(None, row[by]))} ({number(row['mean_score'], 2)})"
                 for row in (ranking.iloc[0], ranking.iloc[-1])
             )
-            sentences.append((f"The most stable {kind} is {best}.", f"The least stable {kind} is {worst}."))
+            sentences.append(f"The most stable {kind} is {best}, and the least {worst}.")
     if not sentences:
         return []
-    headline, *rest = (sentence for pair in sentences for sentence in pair)
-    caveat = "These are mean scores" + (
-        ", without the series that their timer limits." if len(fair) < len(series) else "."
-    )
-    return [Finding("info", headline, " ".join([*rest, caveat]), "Prefer the stable ones for gates.")]
+    caveat = ", without the series that their timer limits" if len(fair) < len(series) else ""
+    detail = " ".join([*sentences[1:], f"The figures are mean scores{caveat}."])
+    return [Finding("info", sentences[0], detail, "Prefer the stable ones for gates.")]
 
 
 def steadier_side(pairs: pd.DataFrame | None) -> Iterator[Finding]:

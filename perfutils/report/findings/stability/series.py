@@ -52,8 +52,12 @@ def stability_answer(series: pd.DataFrame, pairs: pd.DataFrame | None = None, ta
             ratings.append(f"{unscored:,} unrated")
         sentences = [
             f"{_share(sharp, len(series))} can show a {goal} change in {listing(scored['metric'].unique(), 2)} with 5 "
-            f"runs a side; for the median series it takes a change of {percent(scored['detectable_pct'].median())}.",
-            f"The ratings are {listing(ratings, 5)}"
+            f"runs a side. In the median series, it takes a change of {percent(scored['detectable_pct'].median())}.",
+            (
+                f"The ratings are {listing(ratings, 5)}"
+                if len(ratings) > 1
+                else f"All are rated {scored['rating'].iloc[0]}"
+            )
             + (f", but for {coarse:,} the timer is too coarse to tell." if coarse else "."),
         ]
     if scored["from_samples"].all():

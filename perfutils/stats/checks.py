@@ -1,0 +1,58 @@
+"""What `regressions` and `compare` agree on: which series they check, their names, and which way is better."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+
+from perfutils import results
+from perfutils.notes import note, warn
+from perfutils.results.metrics import INCIDENTAL_METRICS, OPERATOR_METRIC
+
+# `bench` times these once a process, so they swing with the machine's caches.
+START_UP_METRICS = ("session_creation", "first_inference")
+START_UP_PCT = 100
+
+
+def checked_rows(runs: pd.DataFrame, metric: str | None) -> pd.DataFrame:
+    """The rows of `metric`. With none, all but operator times and incidental metrics, unless there are no others."""
+    if metric:
+        return results.select_metric(runs, metric)
+    aside = runs["metric"].isin([OPERATOR_METRIC, *INCIDENTAL_METRICS])
+    if aside.all():
+        return runs
+    if names := sorted(set(runs["metric"][aside].unique()) - {OPERATOR_METRIC}):
+        note(f"Not checked unless --metric asks: {', '.join(names)}.")
+    return runs[~aside].reset_index(drop=True)
+
+
+def is_start_up(changes: pd.DataFrame, metrics: pd.Series) -> pd.Series:
+    """Which changes are a start-up time's that has not doubled. They pass a gate, unless `metrics` holds no others."""
+    others = not metrics.isin([*START_UP_METRICS, ""]).all()
+    return changes["metric"].isin(START_UP_METRICS) & (changes["change_pct"] < START_UP_PCT) & others
+
+
+def name_series(frame: pd.DataFrame) -> pd.Series:
+    """A name for each row's series: "peak_memory of mv3 (cpu)". A lone metric or device goes without saying."""
+    devices = frame["device"].unique()
+    if len(devices) == 1 and devices[0]:
+        note(f"Series whose names give no device ran on {devices[0]}.")
+    names = results.series_labels(frame[results.IDENTITY].drop(columns=["device"] if len(devices) == 1 else []))
+    if len(set(frame["metric"].unique()) - {""}) > 1:
+        names = (frame["metric"] + " of ").where(frame["metric"] != "", "") + names
+    return names if names.nunique() == len(frame[results.SERIES].drop_duplicates()) else results.series_labels(frame)
+
+
+def directions(series: pd.DataFrame, patterns: str | Iterable[str] | None) -> list[bool]:
+    """Whether higher is better for each row. Says what was assumed, and which patterns matched nothing."""
+    patterns = [patterns] if isinstance(patterns, str) else list(patterns or ())
+    metrics = list(zip(series["metric"], series["unit"], strict=True))
+    rising = {metric: results.higher_is_better(*metric, patterns) for metric in set(metrics)}
+    for pattern in patterns:
+        # A time is never better when higher by itself, so only the pattern can make this true.
+        if not any(results.higher_is_better(name, "ms", pattern) for name, _ in rising):
+            warn(f"--higher-is-better {pattern} matches no metric.")
+    for word, direction in (("Higher", True), ("Lower", False)):
+        if names := sorted({name for (name, _), rises in rising.items() if name and rises == direction}):
+            more = f" and {len(names) - 20:,} more" if len(names) > 20 else ""
+            note(f"{word} is taken to be better for {', '.join(names[:20])}{more}.")
+    return [rising[metric] for metric in metrics]
