@@ -35,9 +35,9 @@ with tempfile.TemporaryDirectory() as folder:
     for engine in ("openpyxl", "calamine"):
         peer = seconds(pd.read_excel, book, sheet_name=None, engine=engine)
         print(f"100 sheets of 60 rows: {ours:.2f} s, {ours / peer:.2f} × pandas.read_excel with {engine}")
-    for rows in (25_000, 250_000):
-        wide(rows).to_csv(text, index=False)
+    long = wide(80_000).melt(["timestamp", "batch_size"], var_name="metric")
+    for shape, frame in (("wide", wide(25_000)), ("wide", wide(250_000)), ("long", long)):
+        frame.to_csv(text, index=False)
         ours, peer = seconds(read_results, text), seconds(pd.read_csv, text, parse_dates=["timestamp"])
-        print(
-            f"CSV of {rows:,} rows: {ours:.2f} s, {1e6 * ours / rows:.0f} µs a row, {ours / peer:.0f} × pandas.read_csv"
-        )
+        each = f"{1e6 * ours / len(frame):.1f} µs a row"
+        print(f"A {shape} CSV of {len(frame):,} rows: {ours:.2f} s, {each}, {ours / peer:.0f} × pandas.read_csv")

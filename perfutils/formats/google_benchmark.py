@@ -63,6 +63,8 @@ def _run(file: File, context: Entry, entries: list[Entry]) -> Run:
             run.fail(entry.get("error_message"), name)
         elif entry.get("skipped"):
             skipped.append(name)
+        elif entry["real_time"] is None:  # As jq and JavaScript write NaN.
+            run.fail("no time", name)
         else:
             name, unit = as_text(name), as_text(entry.get("time_unit") or "ns")
             rows.append((name, "real_time", unit, float(entry["real_time"]), ""))
@@ -122,10 +124,10 @@ def _from_csv(file: File) -> list[tuple[Entry, list[Entry]]]:
             keys = [key.lower() if key.lower() in _FIELDS else key for key in logs.cells(line, delimiter)]
             outputs.append((context, []))
             context = {}
-        elif _DATE.fullmatch(line.strip()):
-            context["date"] = line.strip()
-        elif line.startswith("Running "):
-            context["executable"] = line.removeprefix("Running ").strip()
+        elif _DATE.fullmatch(bare := line.strip('",;\t ')):
+            context["date"] = bare
+        elif bare.startswith("Running "):
+            context["executable"] = bare.removeprefix("Running ").strip()
         elif outputs and (entry := _csv_entry(file, keys, line, delimiter)):
             outputs[-1][1].append(entry)
     for _, entries in outputs:  # No version's CSV says which rows are aggregates, but all write a _stddev with them.

@@ -13,8 +13,7 @@ _NOT_SETTINGS = ("build_commit", "gpu_info", "backends", "test_time", *_CONTEXT)
 _OLD_BACKENDS = ("cuda", "opencl", "vulkan", "kompute", "metal", "sycl", "rpc", "gpu_blas", "blas")
 # New versions keep adding settings. Leaving out those that are off keeps a history in one piece.
 _OFF = (0, "0", "none", "auto", "0x0", "0.00", "0,00")
-# With a column of the user's own before or after these, it is a plain table.
-_HEADER = re.compile(r'"?build_commit"?([,;\t]).*\bn_prompt\b.*\bavg_ts"?\1 ?"?stddev_ts"?[,;\t ]*')
+_COLUMNS = {"build_commit", "model_filename", "n_prompt", "avg_ns", "avg_ts"}
 
 
 def read(file: File) -> list[Run] | None:
@@ -26,15 +25,14 @@ def _from_csv(file: File) -> list[dict[str, Any]]:
     """The rows under each header. Log lines may stand between them, and a spreadsheet may have saved them."""
     tests, separator = [], ","
     keys: list[str] = []
-    for line in logs.log_text(file, "stddev_ts").split("\n"):
-        if header := _HEADER.fullmatch(line):
-            separator = header[1]
-            keys = logs.cells(line.rstrip(",;\t "), separator)
-        elif keys and re.match(rf'"?\w+"?{separator} ?"?\d+"?{separator}', line):
-            cells = logs.cells(line.rstrip(separator), separator)
-            test = dict(zip(keys, cells, strict=False))
+    for line in logs.log_text(file, "avg_ts", "AVG_TS", "Avg_Ts").split("\n"):
+        if _COLUMNS.issubset(re.findall(r"\w+", line.lower())) and "{" not in line:
+            separator = max(",;\t", key=line.count)
+            keys = logs.cells(line.lower(), separator)
+        elif keys and len(cells := logs.cells(line, separator)) > len(keys) // 2:
+            test = {key: re.sub(r"^(\d+)\.0$", r"\1", cell) for key, cell in zip(keys, cells, strict=False) if key}
             rate = test.get("avg_ts", "").replace(",", ".")
-            if len(cells) == len(keys) and re.fullmatch(logs.NUMBER, rate):
+            if len(cells) == len(keys) and test.get("model_filename") and re.fullmatch(logs.NUMBER, rate):
                 tests.append(test | {"avg_ts": float(rate)})
             else:
                 warn(f"{file}: left out a row that is cut short or damaged: {line[:80]}")

@@ -20,8 +20,10 @@ _RULES = {
     "peak_memory": (_MEAN + r"(?s:.*?)Peak working set size: *#", "bytes"),
 }
 # A row ends in seconds, peak bytes, CPU % and index. A spreadsheet may have changed its separator and its numbers.
-_FIRST_ROW = re.compile(r'\d"?([,;\t]) ?"?-?\d++"?\1 ?"?0"?[,;\t ]*$')
-_SAMPLE = re.compile(r"(\d++(?:[.,]\d++)?(?:[eE][-+]?\d++)?\n){2}-?\d{1,6}\n\d{1,12}")
+_FIRST_ROW = re.compile(r'([,;\t]) ?"?0(?:\.0)?"?[,;\t ]*$')
+_NUMBER = r"\d++(?:[.,]\d++)?(?:[eE][-+]?\d++)?"
+_GROUPED, _WHOLE = r"\d{1,3}(?:[,.\s]\d{3}){2,}", r"(-?\d++)(?:\.0)?"
+_SAMPLE = re.compile(rf"({_NUMBER})\n(?:({_GROUPED})|({_NUMBER}))\n{_WHOLE}\n{_WHOLE}")
 
 
 def read(file: File) -> list[Run] | None:
@@ -48,25 +50,28 @@ def _result_file(file: File) -> list[Run] | None:
     if not first or not _sample(row, first[1]):
         return None
     runs: list[Run] = []
-    expected = lost = 0
+    expected, lost = ("", 0.0), 0
     for model, seconds, peak, cpu, index in filter(None, (_sample(line, first[1]) for line in file.text.splitlines())):
         if index == 0 or not runs:
             runs.append(Run())
             runs[-1].add("peak_memory", peak, "bytes", model)
             runs[-1].add("cpu_usage", cpu, "%", model)
         else:
-            lost += index != expected
+            lost += (model, index) != expected
+            if model != expected[0]:
+                continue
         runs[-1].add("latency", seconds, "s", model)
-        expected = index + 1
+        expected = (model, index + 1)
     if lost:
         warn(f"{file}: the samples' numbering breaks in {lost:,} places, so lines are missing, damaged or mixed.")
     return runs
 
 
-def _sample(line: str, separator: str) -> tuple[str, float, float, float, int] | None:
+def _sample(line: str, separator: str) -> tuple[str, float, float, float, float] | None:
     cells = logs.cells(line.rstrip(separator + " "), separator)
-    if len(cells) < 5 or not _SAMPLE.fullmatch("\n".join(cells[-4:])):
+    found = _SAMPLE.fullmatch("\n".join(cells[-4:]))
+    if len(cells) < 5 or not found:
         return None
-    model = ",".join(cells[:-4])
-    seconds, peak, cpu, index = (float(cell.replace(",", ".")) for cell in cells[-4:])
-    return model if model.strip(". ") else "", seconds, peak, cpu, int(index)
+    model, peak = ",".join(cells[:-4]), found[3] or re.sub(r"\D", "", found[2])
+    seconds, size, cpu, index = (float(text.replace(",", ".")) for text in (found[1], peak, found[4], found[5]))
+    return model if model.strip(". ") else "", seconds, size, cpu, index

@@ -95,7 +95,7 @@ def _preference(metric: str, unit: str) -> tuple[int, bool, str]:
     tests = (
         *(words == name for name in MAIN_METRICS),
         "latency" in words,
-        unit == "ms",
+        unit.partition("/")[0] == "ms",
         higher_is_better(metric, unit),
         True,
     )

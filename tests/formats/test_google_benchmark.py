@@ -144,3 +144,13 @@ def test_csv_that_went_through_a_spreadsheet():
 def test_refusals(content, message):
     with pytest.raises(InputError, match=message):
         read(content)
+
+
+def test_a_null_time_fails_only_its_benchmark():
+    table = read(google(entry("a", 1) | {"real_time": None}, entry("b", 2)))
+    assert (table["error"].tolist(), values(table, "real_time")) == (["no time", "", ""], [2])
+
+
+def test_a_spreadsheet_may_pad_the_date_above_a_csv():
+    table = read('"2025-06-01T14:00:00+02:00",,,,\nname,iterations,real_time,cpu_time,time_unit\na,1,2,2,ms\n')
+    assert table["time"][0].hour == 12

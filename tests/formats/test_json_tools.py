@@ -79,7 +79,7 @@ def test_llama_bench_csv_gives_the_runs_of_its_json(saved, warnings_heard):
     cells = [str(int(value) if isinstance(value, bool) else value) for value in test.values()]
     header, row = ",".join(test), ",".join(f'"{cell}"' for cell in cells)
     if saved:
-        header, row = ";".join(test), re.sub(r"(?<=\d)\.", ",", ";".join(cells))
+        header, row = ";".join(["", *test]).upper(), re.sub(r"(?<=\d)\.", ",", ";".join(["0", *cells]))
     table = read(f'ggml: found "1 device\n{header}\nload: done, 5 s\n{row}\n{row[:-12]}')
     assert table.to_csv() == read(lines(test)).to_csv()
     assert values(table, "token_per_sec") == [7285.5]

@@ -97,7 +97,7 @@ def test_perf_test_result_file(warnings_heard):
 
 
 @pytest.mark.parametrize(
-    "row", ["m;{};1,04858E+06;50;{}", "m\t{}\t1048580\t50\t{}\t\t", '"m","{}","1048580","50","{}"']
+    "row", ["m;{};1,04858E+06;50;{}", "m\t{}\t1048580.0\t50.0\t{}.0\t\t", '"m","{}","1,048,580","50","{}"']
 )
 def test_perf_test_result_file_saved_by_a_spreadsheet(row, warnings_heard):
     table = read("\r\n".join(["Results;;;;", row.format("0,002", 0), row.format("3E-05", 1), "Min Latency: 3 s,,,,"]))

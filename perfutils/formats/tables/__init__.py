@@ -126,7 +126,7 @@ def _json(file: File) -> list[Table]:
 def _text(file: File) -> list[Table]:
     grid = csv_grid(file.text, str(file))
     tables = list(tables_in(grid))
-    filled = grid.rows.widths[grid.rows.filled()]
+    filled = grid.rows.widths[grid.rows.filled]
     if not tables and len(set(filled[:50])) == 1 and filled[0] > 1:
         raise InputError(f"{file}: has no header with rows under it. Name the columns in its first line.")
     # In a log or a README, a few lines may happen to look like a table.

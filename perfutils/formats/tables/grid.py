@@ -49,6 +49,7 @@ class Rows:
     def __iter__(self) -> Iterator[tuple[str, ...]]:
         return map(self.__getitem__, range(len(self)))
 
+    @cached_property
     def filled(self) -> np.ndarray:
         """For each row, whether any of its cells holds something."""
         ends = np.frombuffer(self.cells.buffers()[1], np.int64)
@@ -154,6 +155,7 @@ def sheet_grids(data: bytes, place: str) -> Iterator[Grid]:
                 for (first, column), (last, _) in sheet.merged_cell_ranges or ():
                     if top <= first < top + len(rows) and left <= column < left + len(rows[0]):
                         _fill_down(rows[first - top : last - top + 1], column - left)
+                rows = [row if row.count("") < len(row) else [] for row in rows]
                 cells, typed = as_texts(list(chain.from_iterable(rows)))
                 texts = Rows(cells, np.array(list(map(len, rows)), np.int64), typed)
                 yield Grid(f'{place}, sheet "{about.name}"', texts, np.arange(len(rows)) + top + 1, sheet=about.name)

@@ -3,7 +3,8 @@
 import re
 from array import array
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import islice, zip_longest
 
 import numpy as np
@@ -14,7 +15,7 @@ from perfutils.errors import InputError
 from perfutils.formats.tables.cells import is_nothing, number_of, text_of
 from perfutils.formats.tables.dates import is_date
 from perfutils.formats.tables.grid import Grid
-from perfutils.formats.tables.numbers import FAILURE
+from perfutils.formats.tables.numbers import BARE, FAILURE
 from perfutils.formats.tables.table import Table, check_cells, short
 from perfutils.formats.tables.vocabulary import is_measured, metric_of
 from perfutils.notes import note, warn
@@ -66,8 +67,8 @@ def _has_value(row: Sequence[str]) -> bool:
     return any(is_date(text_of(cell)) for cell in row if cell != "")
 
 
-def _filled_rows(grid: Grid, rows: range) -> Iterator[tuple[int, list[str]]]:
-    for row in rows:
+def _filled_rows(grid: Grid, start: int) -> Iterator[tuple[int, list[str]]]:
+    for row in filter(grid.rows.filled.__getitem__, range(start, len(grid.rows))):
         texts = _texts(grid.rows[row])
         if texts and not _DECORATION.fullmatch("".join(texts)):
             yield row, texts
@@ -82,7 +83,7 @@ def _find_header(grid: Grid) -> int | None:
     """The first row of words that is as wide as the rows of numbers under it."""
     words: list[tuple[int, list[str]]] = []
     numbers: list[tuple[int, list[str]]] = []
-    for row, texts in islice(_filled_rows(grid, range(len(grid.rows))), _SEARCHED):
+    for row, texts in islice(_filled_rows(grid, 0), _SEARCHED):
         if _is_preamble(texts):
             continue
         if not _has_value(grid.rows[row]):
@@ -119,7 +120,7 @@ def _names(grid: Grid, header: int) -> tuple[list[str], int]:
     names = [text_of(cell) for cell in grid.rows[header]]
     upper = _texts(grid.rows[header - 1]) if header and not _has_value(grid.rows[header - 1]) else []
     body = header + 1
-    for row, texts in islice(_filled_rows(grid, range(body, len(grid.rows))), 2):
+    for row, texts in islice(_filled_rows(grid, body), 2):
         if _has_value(grid.rows[row]) or len(texts) > len(names):
             break
         units = [text.strip("()[] ") for text in texts]
@@ -163,16 +164,25 @@ def _under_groups(names: list[str], groups: list[str]) -> list[str]:
     return joined
 
 
-def _odd_rows(grid: Grid, width: int, header: Sequence[str], body: int) -> Iterator[int]:
-    """The rows that need a look. Any other is as wide as the header, starts as data does, and follows no gap."""
-    suspects = pa.array(list((_SUMMARY_SPELLINGS | {*header, *map(text_of, header)}) - {""}), pa.large_string())
+def _sorted_out(grid: Grid, width: int, header: Sequence[str], body: int) -> Iterator[tuple[np.ndarray, int | None]]:
+    """The filled rows in order: each stretch that is plainly data, with the row after it if that needs a look."""
+
+    def among(cells: list[pa.Array], words: Iterable[str]) -> np.ndarray:
+        return np.any([pc.is_in(one, pa.array(list(words), pa.large_string())) for one in cells], axis=0)
+
     for start in range(body, len(grid.rows), _WINDOW):
-        rows = np.arange(start, min(start + _WINDOW, len(grid.rows)))
+        rows = start + np.flatnonzero(grid.rows.filled[start : start + _WINDOW])
         cells = [grid.rows.at(position, rows) for position in range(min(width, 3))]
-        signs = [pc.is_in(one, suspects) for one in cells] + [pc.equal(one, "") for one in cells[:2]]
-        signs.append(pc.is_in(pc.utf8_slice_codeunits(cells[0], 0, 1), pa.array("#`-=: ", pa.large_string())))
-        signs += [grid.rows.widths[rows] != width, grid.rows.widths[rows - 1] == 0]
-        yield from rows[np.any(signs, axis=0)].tolist()
+        odd = among(cells, (_SUMMARY_SPELLINGS | {*header, *map(text_of, header)}) - {""})
+        odd |= (grid.rows.widths[rows] != width) | among([pc.utf8_slice_codeunits(cells[0], 0, 1)], "#`-=: ")
+        # After a gap or with one, a row is still data if it has a number and no word such as "Total".
+        if (gaps := among(cells[:2], [""]) | ~grid.rows.filled[rows - 1]).any():
+            cells = [grid.rows.at(position, rows[gaps]) for position in range(width)]
+            numbers = np.any([pc.match_substring_regex(one, f"^{BARE}$") for one in cells], axis=0)
+            odd[gaps] |= ~numbers | among(cells, _SUMMARY_SPELLINGS)
+        places = np.flatnonzero(odd).tolist()
+        for last, place in zip([-1, *places], [*places, None], strict=True):
+            yield rows[last + 1 : place], None if place is None else int(rows[place])
 
 
 def _data_rows(grid: Grid, width: int, top: int, body: int) -> tuple[np.ndarray, int | None]:
@@ -181,10 +191,12 @@ def _data_rows(grid: Grid, width: int, top: int, body: int) -> tuple[np.ndarray,
     known = {text.casefold() for text in _texts(header) if text}
     kept = array("q")
     skipped: dict[str, list[int]] = {"comment": [], "summary": [], "note": [], "cut": [], "short": []}
-    following, seen = None, body
-    for index in _odd_rows(grid, width, header, body):
-        kept.extend(range(seen, index))
-        row, seen = grid.rows[index], index + 1
+    following, early = None, cache(lambda row: _texts(grid.rows[row]) + [""] * width)
+    for plain, index in _sorted_out(grid, width, header, body):
+        kept.frombytes(plain.astype(np.int64).tobytes())
+        if index is None:
+            continue
+        row = grid.rows[index]
         texts = _texts(row)
         filled = [text for text in texts if text]
         if not filled or (_DECORATION.fullmatch("".join(filled)) and (len(filled) == 1 or len(filled[0]) > 1)):
@@ -201,7 +213,7 @@ def _data_rows(grid: Grid, width: int, top: int, body: int) -> tuple[np.ndarray,
                 f"{grid.place}, {_line_word(grid)} {grid.lines[index]}: has {len(texts)} cells under a header of "
                 f'{width}. Put quotes around any text or number that holds "{grid.separator}", or name every column.'
             )
-        elif _is_summary(grid, index, texts, kept):
+        elif len(texts) <= width and _is_summary(grid, index, texts, list(map(early, kept[:20]))):
             skipped["summary"].append(index)
         elif len(filled) == 1 and width > 1 and not _has_value(row):
             is_run = len(row) == width and texts[0] and (row[0] in grid.repeated or (width == 2 and not grid.sheet))
@@ -214,8 +226,6 @@ def _data_rows(grid: Grid, width: int, top: int, body: int) -> tuple[np.ndarray,
             kept.append(index)
             if len(row) < len(_texts(header)):
                 skipped["short"].append(index)
-    else:
-        kept.frombytes(np.arange(seen, len(grid.rows), dtype=np.int64).tobytes())
     _tell(grid, skipped)
     return np.asarray(kept), following
 
@@ -231,13 +241,12 @@ def _is_header(grid: Grid, index: int, texts: list[str], known: set[str]) -> boo
     return not _has_value(grid.rows[index])
 
 
-def _is_summary(grid: Grid, index: int, texts: list[str], kept: Sequence[int]) -> bool:
+def _is_summary(grid: Grid, index: int, texts: list[str], earlier: list[list[str]]) -> bool:
     """Whether a row sums up others. A benchmark may be called "sum" or "mean", so the word alone is not enough."""
     words = [(n, text.casefold().rstrip(":")) for n, text in enumerate(texts) if text and not number_of(text)]
     position, word = next((one for one in words if one[1] in _SUMMARIES), (0, ""))
-    if not word or not kept:
+    if not word or not earlier:
         return False
-    earlier = [_texts(grid.rows[row]) + [""] * len(texts) for row in kept[:20]]
     if all(_has_value([row[position]]) for row in earlier):
         return True
     if len(words) > 1 or any(row[position].casefold() == word for row in earlier):

@@ -17,7 +17,7 @@ FAILURE = re.compile(
     r"|[-+]?(nan|inf|infinity|∞)|#[A-Z/0]+[!?]",
     re.IGNORECASE | re.DOTALL,
 )
-_BARE = r"-?\d{1,30}([.,]\d{1,30})?([eE][-+]?\d\d?)?"
+BARE = r"-?\d{1,30}([.,]\d{1,30})?([eE][-+]?\d\d?)?"
 _DOUBTFUL = r"-?[1-9]\d{0,2}[.,]\d{3}"
 
 
@@ -42,7 +42,7 @@ class Numbers:
 
 def numbers_in(column: Column) -> Numbers:
     """Bare numbers are read all at once, and any other spelling by `number_of`."""
-    bare, typed = column.matching(_BARE), np.zeros(len(column.distinct), bool)
+    bare, typed = column.matching(BARE), np.zeros(len(column.distinct), bool)
     if column.typed is not None:
         typed[column.codes[column.typed]] = True
     digits = pc.replace_substring(pc.if_else(bare, column.distinct, "nan"), ",", ".")

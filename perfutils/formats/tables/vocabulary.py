@@ -15,7 +15,7 @@ NAMES = {
     "commit_time": "committime commitdate committimestamp commitdatetime",
     "run": "run runid jobid",
     "sample": "sample iteration iter",
-    "benchmark": "benchmark benchmarkname model modelname modelid name test testname",
+    "benchmark": "benchmark benchmarkname model modelname modelid name test testname command",
     "backend": "backend ep provider executionprovider",
     "device": "device devicename deviceid",
     "os": "os operatingsystem arch",
@@ -31,6 +31,7 @@ _SETTING = re.compile(
     r"|(seq|sequence|prompt|input|output|context|ctx|gen|generation)(len|length)|(prompt|input|new)tokens|beams"
     r"|concurrency|(input|image|img|problem|block|hidden|(thread)?pool)?size|resolution|bits|opset)"
     r"|[mnk]|n(prompt|gen|depth|ubatch|gpulayers|gl)|fa|flashattn|(use)?mmap"
+    r"|max(len|length|tokens)|tokenstogenerate"
 )
 CONTEXT = re.compile(
     r"(^|_)(host|hostname|machine|runner|versions?|ver|driver|notes?|comments?|remarks?|description|urls?|links?)"
@@ -54,6 +55,7 @@ _BARE_RATE = re.compile(
     r"(?:.*_)?(?<!per_)(tok(?:en)?s|tok|ima?ge?s|img|ops|req(?:uest)?s|req|samples|frames|items|msgs|[kmg]i?b|bytes)"
     r"_(?:s|sec|second)"
 )
+_GLUED_UNIT = re.compile(r"(.*(?:time|latency|duration))([mun]s|sec|seconds)|(.*(?:mem|memory|size|rss))([kmg]i?b)")
 _INNER_UNIT = re.compile(r"(.+?)(?<!per)_(ms|us|ns|sec|seconds|[kmg]i?b|bytes)_(?!per_|s$|sec$)(.+)")
 
 
@@ -79,6 +81,8 @@ def metric_of(name: str) -> tuple[str, str]:
         stem, unit = found[1], found[2]
     elif found := _INNER_UNIT.fullmatch(plain_name(name)):
         stem, unit = f"{found[1]}_{found[3]}", found[2]
+    elif found := _GLUED_UNIT.fullmatch(plain_name(name)):
+        stem, unit = filter(None, found.groups())
     elif is_unit(name) and len(name) > 1 and ("/" in name or not is_rate(name)):
         unit = name.lower()
     return (plain_name(stem).removesuffix("_in" if unit else "") or "value"), unit
@@ -92,7 +96,7 @@ def is_measured(name: str) -> bool:
 
 def is_setting(name: str) -> bool:
     """Whether numbers under this name say what was run, as a batch size does, and not how it went."""
-    return bool(_SETTING.fullmatch(key_of(name)))
+    return bool(_SETTING.fullmatch(key_of(name)) or plain_name(name).startswith(("param_", "parameter_")))
 
 
 def says_failed(status: str) -> bool:

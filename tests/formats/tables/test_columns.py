@@ -163,3 +163,18 @@ def test_a_name_written_once_for_its_group_holds_below(read, warnings_heard):
 def test_names_that_look_alike_are_pointed_out(read, warnings_heard):
     assert read("model,x\nBert,1\nbert,2\n")["benchmark"].tolist() == ["Bert", "bert"]
     assert '"bert" and "Bert"' in warnings_heard[0]
+
+
+def test_a_unit_glued_to_a_name_in_one_case(read):
+    results = read("PEAKMEMORYKB,latencyus,times\n2048,1500,3\n")
+    assert results[["metric", "unit", "value"]].to_numpy().tolist() == [
+        ["peakmemory", "MiB", 2],
+        ["latency", "ms", 1.5],
+        ["times", "", 3],
+    ]
+
+
+@pytest.mark.parametrize("setting", ["Param: size", "parameter_depth", "Max Length", "ngl"])
+def test_other_tools_settings_keep_series_apart(read, setting):
+    results = read(f"command,{setting},score (ns/op)\na,1,5\na,2,7\n")
+    assert (set(results["benchmark"]), set(results["metric"]), results["tags"].nunique()) == ({"a"}, {"score"}, 2)
