@@ -5,6 +5,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -111,12 +112,11 @@ class _Group:
             batch, length = shape[0] if len(shape) > 1 else 1, shape[1] if len(shape) == 2 else 1
             # As in the harness, the variance is of seconds, times 1000.
             figures = [1e3 * batch / times.mean(), times.mean(), times.var() / 1e3, *np.percentile(times, (90, 95, 99))]
-            yield [
-                *("onnxruntime", context["onnxruntime"], ep, own.get("fp16", False), recipe["--io-binding"]),
-                *(own.get("optimization", recipe["--graph-enablement"]), own.get("trt_engine_cache_enable", False)),
-                *(model, len(shapes), batch, length, steps[0].time[:26].replace("T", " ").partition("+")[0]),
-                *(len(times), *(f"{figure:.7g}" for figure in figures)),
-            ]
+            level, cache = own.get("optimization", recipe["--graph-enablement"]), own.get("trt_engine_cache_enable")
+            session = [ep, own.get("fp16", False), recipe["--io-binding"], level, cache or False]
+            when = datetime.fromisoformat(steps[0].time).replace(tzinfo=None)
+            workload = [model, len(shapes), batch, length, when, len(times)]
+            yield ["onnxruntime", context["onnxruntime"], *session, *workload, *(f"{figure:.7g}" for figure in figures)]
 
     def _metrics(self) -> Rows:
         yield _METRICS.split(",")

@@ -44,6 +44,8 @@ class Signature:
 
 def read_signature(path: Path) -> Signature:
     try:
+        if path.stat().st_size >= 1 << 31:
+            raise Failure(BAD_MODEL, f"{path}: an ONNX file holds under 2 GiB. Export it with external data.")
         data = path.read_bytes()
         graph = onnx.ModelProto.FromString(data).graph
     except OSError as error:

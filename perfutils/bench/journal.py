@@ -58,6 +58,10 @@ class Journal:
         self.pairs: dict[tuple[str, str], list[Step]] = {}
         self._count = 0
 
+    @property
+    def has_times(self) -> bool:
+        return any(step.round and not step.failure for steps in self.pairs.values() for step in steps)
+
     @contextmanager
     def opened(self) -> Iterator[None]:
         """Hold the folder against other runs of bench, and clear away the scratch files afterwards."""
@@ -88,20 +92,23 @@ class Journal:
         self._remember(step)
 
     def start_afresh(self, groups: Iterable[str]) -> None:
-        """Move an earlier run's files out of the way, keeping one generation of them."""
+        """Move an earlier run's files to .previous, in place of those there, unless that run timed nothing."""
         contexts = [step.context for steps in self.pairs.values() for step in steps]
         names = {RESULTS, *(context["profile"] for context in contexts if "profile" in context)}
         names |= {f"{group}/{name}" for group in {*groups, *(one["group"] for one in contexts)} for name in HEADERS}
         names |= {f".bench/{path.name}" for path in self._state.glob("step-*.json")}
         if earlier := [name for name in names if (self.folder / name).is_file()]:
             previous = self.folder / ".previous"
+            if previous.exists() and self.pairs and not self.has_times:
+                previous = self.scratch / "previous"
+            else:
+                warn(f"The earlier results in {self.folder} were moved to {previous}. --resume goes on with a run.")
             shutil.rmtree(previous, ignore_errors=True)
             for name in earlier:
                 (previous / name).parent.mkdir(parents=True, exist_ok=True)
                 (self.folder / name).replace(previous / name)
                 with suppress(OSError):
                     (self.folder / name).parent.rmdir()
-            warn(f"The earlier results in {self.folder} were moved to {previous}. --resume goes on with a run instead.")
         self.pairs, self._count = {}, 0
 
     def table(self, labels: dict[str, Any], checks: bool) -> pd.DataFrame:

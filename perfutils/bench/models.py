@@ -59,7 +59,7 @@ def distinct(models: list[Model]) -> list[Model]:
             name = "/".join([model.group, model.name] if by_group else [*folder[shared:], model.name])
             if name in named:
                 raise InputError(f"{named[name].path} and {model.path} are both called {model.name}. Rename one.")
-            named[name] = replace(model, name=name.encode("utf-8", "replace").decode())
+            named[name] = replace(model, name=decode(name.encode("utf-8", "surrogateescape")))
     return list(named.values())
 
 

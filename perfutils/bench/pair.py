@@ -102,8 +102,9 @@ class Pair:
         if "shape inference" in message.lower() and "nodes" not in result and not self._infer_shapes:
             self._infer_shapes = True
             return self._measure(calls)
-        if kind == "runtime error" and "nodes" in result and workload.assumed_sizes():
-            result["failure"][1] += f" The inputs were {workload.context['inputs']}. If they do not suit, set --dim."
+        if kind == "runtime error" and "nodes" in result and "latency" not in result and not workload.test_sets:
+            remedy = "set --dim or give it test data" if workload.dynamic else "give it test data"
+            result["failure"][1] += f" Its inputs were made up: {workload.context['inputs']}. If unfit, {remedy}."
         return result
 
     def _run_session(self, provider: Provider, model: Path, calls: int, folder: Path) -> dict[str, Any]:

@@ -25,9 +25,10 @@ def describe(harness: Harness) -> str:
 def _outcome(steps: list[Step]) -> str:
     if failure := steps[-1].failure:
         when = f" in round {steps[-1].round}" if steps[-1].round else ""
-        return f"Fail{when}  {failure[0]}: {failure[1][:300]}"
+        kind, message = failure  # The runtime's messages have the cause at their end.
+        return f"Fail{when}  {kind}: {message if len(message) < 400 else f'{message[:130]} ... {message[-260:]}'}"
     medians = [median(step.metrics["latency"]) for step in steps if step.round]
-    parts = [f"{median(medians):.4g} ms"] if medians else []
+    parts = [f"median {median(medians):.4g} ms"] if medians else []
     if len(medians) > 1:
         parts[0] += f" ({len(medians)} rounds, {min(medians):.4g} to {max(medians):.4g})"
     if (share := steps[0].metrics.get("provider_node_share", [100])[0]) < 100:

@@ -25,13 +25,13 @@ class Workload:
         self.dynamic: list[str] = []
         try:
             self.signature = inputs.read_signature(model.path)
-            self._sets = inputs.find_test_sets(self._test_data)
+            self.test_sets = inputs.find_test_sets(self._test_data)
         except Failure as failure:
             self.failure = failure
             return
-        if self._test_data and not self._sets:
+        if self._test_data and not self.test_sets:
             warn(f"{self._test_data}: holds no test_data_set_N/input_K.pb, so inputs for {model.name} are generated.")
-        self.dynamic = [] if self._sets else self.signature.dynamic()
+        self.dynamic = [] if self.test_sets else self.signature.dynamic()
         self.tags = {name: size for name, size in model.dims.items() if name in self.dynamic}
         self.context["model_sha256"] = self.signature.digest
 
@@ -40,8 +40,8 @@ class Workload:
         """The inputs that are validated. Reading them also finds the expected outputs, if the test data has any."""
         self.folder.mkdir(parents=True, exist_ok=True)
         signature = self.signature
-        feeds = [inputs.read_test_set(one, "input", signature.inputs, signature.optional) for one in self._sets]
-        outputs = [inputs.read_test_set(one, "output", signature.outputs, {}) for one in self._sets]
+        feeds = [inputs.read_test_set(one, "input", signature.inputs, signature.optional) for one in self.test_sets]
+        outputs = [inputs.read_test_set(one, "output", signature.outputs, {}) for one in self.test_sets]
         feeds = feeds or [inputs.generate(signature, self.model.dims)]
         if any(outputs):
             save_tensors(self.expected, outputs)

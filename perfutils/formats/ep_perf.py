@@ -183,8 +183,8 @@ class _Group:
             above = row
         if repeats:
             note(
-                f"In {self._context['group']}/{table}, {repeats} cells were left out: for a pair that it did not run, "
-                "the EP perf harness repeats the cell above."
+                f"For a pair that it did not run, the EP perf harness repeats the cell above. Left out {repeats} of "
+                f"those in {self._context['group']}/{table}."
             )
         return iter(cells.values())
 

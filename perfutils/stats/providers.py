@@ -1,5 +1,6 @@
 """Which execution provider is fastest for each model, how sure that is, and what it costs."""
 
+from collections import defaultdict
 from itertools import combinations
 from pathlib import PurePath
 from typing import Any
@@ -8,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from perfutils.errors import InputError, suggest
-from perfutils.notes import note
+from perfutils.notes import note, warn
 from perfutils.results import IDENTITY, select_metric, series_labels
+from perfutils.results.columns import group_ids
 from perfutils.results.metrics import OPERATOR_METRIC
 from perfutils.results.tags import decode_tags, encode_tags
 from perfutils.stats.compare.verdicts import THRESHOLD_PCT
@@ -33,12 +35,9 @@ _FACTS = {  # A column, the metric that it comes from, and how that metric's run
     "max_output_error": ("max_output_error", "max"),
     "output_error_pct": ("relative_output_error", "max"),
 }
-_JUDGED = [
-    *("gain_pct", "gain_low_pct", "gain_high_pct", "verdict", "best"),
-    *("inferences_to_repay", "inferences_to_repay_cold"),
-]
 _COLUMNS = [
-    *("benchmark", "backend", "status", "mean_ms", "p50_ms", "p90_ms", "p99_ms", *_JUDGED, "baseline"),
+    *("benchmark", "backend", "status", "mean_ms", "p50_ms", "p90_ms", "p99_ms", "gain_pct", "gain_low_pct"),
+    *("gain_high_pct", "verdict", "best", "inferences_to_repay", "inferences_to_repay_cold", "baseline"),
     *("runs", "failed_runs", "samples", *_FACTS, "error", "model", *CASE[1:]),
     *("commit", "runtime", "profile", "statistic", "latency_ms"),
 ]
@@ -60,30 +59,32 @@ def compare_providers(
     - `verdict` on that gain: faster, slower, equivalent or inconclusive. With under 3 runs a side, a
       difference must pass 10%.
     - `best`: "best" for a model's clear winner, and "tie" for the fastest and those not shown to be slower.
-    - `inferences_to_repay`: after how many inferences the gain has made up for a slower start, which is session
-      creation and the first inference. `inferences_to_repay_cold` is the same with the provider's caches empty.
+    - `inferences_to_repay`: after how many inferences a faster provider has made up for a slower first session and
+      first inference. `inferences_to_repay_cold` is the same with the provider's caches empty.
     """
     if statistic not in ("mean", *PERCENTILES):
         raise InputError(f"the statistic is mean, p50, p90 or p99, not {statistic!r}.")
     results = _newest(results[results["metric"] != OPERATOR_METRIC].reset_index(drop=True))
     if results.empty:
         raise InputError("no results are left to compare. Check the source and the filters.")
+    results = results.assign(pair=group_ids(results, IDENTITY))
     timed = _latencies(results, metric)
-    by_pair = dict(iter(timed.groupby(IDENTITY, sort=False)))
-    pairs = [_summarize(rows, by_pair.get(key, timed[:0])) for key, rows in results.groupby(IDENTITY, sort=False)]
-    table = pd.DataFrame([row for row, _ in pairs], columns=_COLUMNS)
+    table = _summarize(results, timed)
     table["model"] = series_labels(table[CASE].assign(device=table["device"] if table["device"].nunique() > 1 else ""))
     table["statistic"], table["latency_ms"] = statistic, table[f"{statistic}_ms"]
     if len(lacking := table[table["mean_ms"].notna() & table["latency_ms"].isna()]):
         first = lacking.iloc[0]
         raise InputError(f"{first['model']} on {first['backend']} has no samples and no {statistic}. Use the mean.")
     table["baseline"] = _choose_baseline(table, baseline)
-    table = table.astype(dict.fromkeys(("verdict", "best"), "str")).fillna({"verdict": "", "best": ""})
-    for _, rows in table.dropna(subset="latency_ms").groupby("model"):
-        outcome = _judge(rows.to_dict("records"), [pairs[row][1][statistic] for row in rows.index], tolerance_pct)
-        table.loc[rows.index, _JUDGED] = pd.DataFrame(outcome, index=rows.index)[_JUDGED]
-    order = table.assign(case=pd.factorize(table["model"])[0]).sort_values(["case", "latency_ms"], kind="stable")
-    return table.loc[order.index].reset_index(drop=True)
+
+    runs, models = _by_run(results, timed, table, statistic), defaultdict(list)
+    for row in table.reset_index().to_dict("records"):
+        models[row["model"]].append(row | {"verdict": "", "best": ""})
+    for rows in models.values():
+        rows.sort(key=lambda row: np.nan_to_num(row["latency_ms"], nan=np.inf))
+        if rivals := [row for row in rows if row["samples"]]:
+            _judge(rivals, [runs[row["pair"]] for row in rivals], tolerance_pct)
+    return pd.DataFrame([row for rows in models.values() for row in rows], columns=_COLUMNS)
 
 
 def provider_operators(results: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
@@ -115,42 +116,53 @@ def _newest(results: pd.DataFrame) -> pd.DataFrame:
 def _latencies(results: pd.DataFrame, metric: str | None) -> pd.DataFrame:
     others = [name for name, _ in _FACTS.values()]  # A pair that was only validated has these, and no latency.
     timed = select_metric(results if metric else results[~results["metric"].isin(others)], metric)
-    timed = timed[timed["value"].notna()]
+    if endless := np.isinf(timed["value"]).sum():
+        warn(f"Left out the times that are infinite: {endless:,}.")
+    timed = timed[np.isfinite(timed["value"])]
     if len(other := timed[timed["unit"] != "ms"]):
         choices = ", ".join(sorted(results.loc[results["unit"] == "ms", "metric"].unique())) or "none"
         raise InputError(f"{other['metric'].iloc[0]} is not a time. Name one with --metric. These have: {choices}.")
     return timed
 
 
-def _summarize(rows: pd.DataFrame, timed: pd.DataFrame) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """One pair's row, and for each statistic its value in every run."""
-    metrics = dict(iter(rows["value"].groupby(rows["metric"])))
-    by_run, failed, last = timed.groupby("run", sort=False)["value"], rows[rows["error"] != ""], rows.iloc[-1]
-    context = decode_tags(last["context"])
-    row = {name: last[name] for name in (*IDENTITY, "commit")} | {
-        "status": "Pass" if failed.empty else "Fail" if timed.empty else "Flaky",
-        "mean_ms": timed["value"].mean(),
-        "runs": by_run.ngroups,
-        "failed_runs": failed["run"].nunique(),
-        "samples": len(timed),
-        "error": failed["error"].iloc[-1] if len(failed) else "",
-        "runtime": context.get("onnxruntime", ""),
-        "profile": _profile(last["source"], context.get("profile", "")) if len(timed) else "",
-    }
-    runs = {"mean": by_run.mean().to_numpy()}
+def _summarize(results: pd.DataFrame, timed: pd.DataFrame) -> pd.DataFrame:
+    """Each pair's figures, indexed by its number."""
+    last = results.drop_duplicates("pair", keep="last").set_index("pair").sort_index()
+    calls, failures = timed.groupby("pair"), results[results["error"] != ""].groupby("pair")
+    table = last[[*IDENTITY, "commit"]].assign(mean_ms=calls["value"].mean())
+    counts = {"samples": calls.size(), "runs": calls["run"].nunique(), "failed_runs": failures["run"].nunique()}
+    for column, found in counts.items():
+        table[column] = found.reindex(table.index, fill_value=0)
+    table["status"] = np.select([table["failed_runs"] == 0, table["samples"] == 0], ["Pass", "Fail"], "Flaky")
+    table["error"] = failures["error"].last().reindex(table.index, fill_value="")
+    for column, (name, how) in _FACTS.items():
+        table[column] = _values(results, name).agg(how)
     # One value for a run is a tool's own average. Percentiles of averages would pass for those of calls.
-    sampled = len(timed) > by_run.ngroups or "first_inference" in metrics
+    table["sampled"] = (table["samples"] > table["runs"]) | table["first_inference_ms"].notna()
     for name, level in PERCENTILES.items():
-        reported = metrics.get(f"latency_{name}", pd.Series(dtype=float))
-        runs[name] = (by_run.quantile(level / 100) if sampled else reported).to_numpy()
-        row[f"{name}_ms"] = timed["value"].quantile(level / 100) if sampled else reported.median()
-    facts = {column: metrics[name].agg(how) if name in metrics else np.nan for column, (name, how) in _FACTS.items()}
-    return row | facts, runs
+        own, reported = calls["value"].quantile(level / 100), _values(results, f"latency_{name}").median()
+        table[f"{name}_ms"] = own.reindex(table.index).where(table["sampled"], reported)
+    contexts = [decode_tags(text) for text in last["context"]]
+    table["runtime"] = [context.get("onnxruntime", "") for context in contexts]
+    table["profile"] = [  # It lies in the bench folder that the results were read from.
+        str(PurePath(source, context["profile"])) if source and samples and "profile" in context else ""
+        for source, samples, context in zip(last["source"], table["samples"], contexts, strict=True)
+    ]
+    return table
 
 
-def _profile(source: str, inside: str) -> str:
-    """The path of a pair's profile, where its results were read from a bench folder."""
-    return str(PurePath(source, inside)) if source and inside else ""
+def _values(results: pd.DataFrame, metric: str) -> Any:
+    return results.loc[results["metric"] == metric, ["pair", "value"]].groupby("pair")["value"]
+
+
+def _by_run(results: pd.DataFrame, timed: pd.DataFrame, table: pd.DataFrame, statistic: str) -> dict[Any, pd.Series]:
+    """For each pair, the statistic of every run."""
+    calls = timed.groupby(["pair", "run"])["value"]
+    if statistic == "mean":
+        return dict(iter(calls.mean().groupby("pair")))
+    own = calls.quantile(PERCENTILES[statistic] / 100).groupby("pair")
+    reported = dict(iter(_values(results, f"latency_{statistic}")))
+    return reported | {pair: runs for pair, runs in own if table["sampled"][pair]}
 
 
 def _choose_baseline(table: pd.DataFrame, wanted: str | None) -> str:
@@ -172,8 +184,8 @@ def _choose_baseline(table: pd.DataFrame, wanted: str | None) -> str:
 
 
 @np.errstate(all="ignore")
-def _judge(rows: list[dict[str, Any]], runs: list[np.ndarray], tolerance_pct: float) -> list[dict[str, Any]]:
-    """Compare each timed provider of one model with the baseline, and with the fastest."""
+def _judge(rows: list[dict[str, Any]], runs: list[pd.Series], tolerance_pct: float) -> None:
+    """Add to the row of each timed provider of one model how it compares with the baseline, and with the fastest."""
     latency, places = np.array([row["latency_ms"] for row in rows]), range(len(rows))
     base = next((place for place in places if rows[place]["backend"] == rows[place]["baseline"]), None)
     passed = [place for place in places if rows[place]["status"] == "Pass"]
@@ -200,14 +212,13 @@ def _judge(rows: list[dict[str, Any]], runs: list[np.ndarray], tolerance_pct: fl
     if base is not None:
         for place, row in enumerate(rows):
             row |= {"verdict": "baseline", "gain_pct": 0.0} if place == base else versus(place, base)
-            if row["verdict"] != "equivalent":
+            if row["verdict"] == "faster":
                 row["inferences_to_repay"] = _repaid(row, rows[base], *SESSIONS)
                 row["inferences_to_repay_cold"] = _repaid(row, rows[base], "cold_session_ms")
     if fastest is not None:
         leaders = [place for place in passed if place == fastest or versus(place, fastest)["verdict"] != "slower"]
         for place in leaders:
             rows[place]["best"] = "tie" if len(leaders) > 1 else "best"
-    return rows
 
 
 def _repaid(own: dict[str, Any], base: dict[str, Any], *sessions: str) -> float:

@@ -190,7 +190,7 @@ def test_random_models_validate_and_a_wrong_guess_at_a_size_says_so(tmp_path):
     )
     errors = bench(tmp_path / "out", "-m", *models, *QUICK, "--no-profile").errors
     assert list(errors) == [("b", "CPU")]
-    assert errors["b", "CPU"].endswith("The inputs were x [1,32]. If they do not suit, set --dim.")
+    assert errors["b", "CPU"].endswith("Its inputs were made up: x [1,32]. If unfit, set --dim or give it test data.")
 
 
 def test_a_hang_times_out_and_its_process_ends(tmp_path, capsys):
@@ -294,6 +294,10 @@ def test_a_second_run_never_mixes_with_or_destroys_the_first(tmp_path, capsys):
     assert read_results(out / ".previous", strict=True)["value"].tolist() == first["value"].tolist()
     said = capsys.readouterr().err
     assert "cannot resume" in said and "the file is empty" in said and "were moved to" in said
+
+    for _ in range(2):  # Runs that time nothing must not push out the last that did.
+        assert bench(out, "-m", model, "-e", "TRTFp32", "--trtexec", tmp_path / "none").status == 3
+    assert set(read_results(out / ".previous", strict=True)["commit"]) == {"b"}
 
 
 def test_the_harness_s_two_commands_are_one_run(tmp_path, capsys):

@@ -94,6 +94,16 @@ def test_inferences_to_repay_is_where_the_totals_cross():
     assert "only after 326 inferences" in str(findings.provider_findings(result))
 
 
+def test_a_tie_names_what_else_differs_and_has_nothing_to_repay():
+    starts = {"CPU": 200, "near": 900, "slow": 1}
+    levels = {"CPU": around(10, 0.1), "near": around(10, 0.1) * 0.99, "slow": around(10, 0.1) * 3}
+    result = table(*(pair(name, levels[name], facts={"first_session_creation": starts[name]}) for name in starts))
+    assert findings.provider_answer(result).endswith("; CPU starts sooner (200 ms against 900 ms).")
+    assert result["inferences_to_repay"].isna().all()
+    (finding,) = findings.provider_findings(result)
+    assert finding.headline == "slow is slower than CPU on net." and finding.detail.endswith(", 200% more.")
+
+
 def test_a_pair_that_fails_even_once_cannot_win():
     result = table(pair("CPU", around(10)), pair("flaky", [*around(1), "crash: SIGSEGV"]), pair("none", ["timeout: 9"]))
     assert result[["backend", "status", "best"]].to_numpy().tolist() == [
@@ -117,7 +127,20 @@ def test_settings_are_never_compared_with_one_another():
 def test_a_provider_without_a_rival_is_not_called_fastest():
     lone = [pair("CPU", [1], name) for name in "abcd"]
     answer = findings.provider_answer(table(*lone, pair("X", [0.25], "a"), pair("X", [1.01], "b")))
-    assert "X is fastest on 1, no provider clearly wins on 1 and only one provider was timed on 2" in answer
+    assert answer == "Of 4 models with a time, only CPU was timed on 2; X is fastest on 1; CPU and X tie on 1."
+
+
+def test_an_infinite_time_is_left_out(warnings_heard):
+    assert table(pair("CPU", [[1, 3, np.inf]]))["mean_ms"].tolist() == [2]
+    assert "infinite" in warnings_heard[0]
+
+
+def test_reported_percentiles_are_tested_run_by_run():
+    tails = {"CPU": (20, 21, 22), "X": (10, 10.5, 11)}
+    pairs = [pair(name, [5], facts={"latency_p90": p90}, run=str(p90)) for name in tails for p90 in tails[name]]
+    row = table(*pairs, statistic="p90").iloc[0]
+    assert (row["backend"], row["gain_pct"], row["verdict"]) == ("X", 50, "faster")
+    assert 40 < row["gain_low_pct"] < 50
 
 
 def test_only_the_newest_commit_counts():

@@ -87,8 +87,7 @@ def main(flags: Flags) -> int | None:
 
     pairs = harness.journal.pairs
     failures = {pair: steps[-1].failure for pair, steps in pairs.items() if steps[-1].failure}
-    timed = any(step.round and not step.failure for steps in pairs.values() for step in steps)
-    if len(failures) == len(pairs) and not timed:
+    if len(failures) == len(pairs) and not harness.journal.has_times:
         (model, provider), (kind, message) = next(iter(failures.items()))
         cause = f"nothing could be measured. {model} on {provider}: {kind}: {message}"
         if all(kind in (BAD_MODEL, BAD_DATA) for kind, _ in failures.values()):

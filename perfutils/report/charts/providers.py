@@ -71,7 +71,7 @@ def provider_accuracy(table: pd.DataFrame, count: int = 8) -> Figure | None:
     known = table[table["output_error_pct"].notna() & (table["latency_ms"] > 0)]
     models = known.groupby("model")["output_error_pct"].max().nlargest(min(count, 8)).index
     known = known[known["model"].isin(models) & known["backend"].isin(known["backend"].unique()[:_MOST_PROVIDERS])]
-    if len(known) < 2:
+    if len(known) < 2 or not known["output_error_pct"].any():
         return None
     chart, axes = figure(3.8)
     colors = _colors(table)

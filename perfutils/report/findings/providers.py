@@ -2,6 +2,7 @@
 
 import math
 import shlex
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,9 @@ NAMED = 5  # Findings of one kind. The tables have the rest.
 SLOW_REPAYMENT = 100  # Inferences
 LARGE_ERROR_PCT = 1.0
 CLOSE_PCT = 5.0  # Leaders further apart than this tie only for want of evidence.
+DECISIVE = 1.5  # A ratio between two providers' costs that is worth a mention.
 
+_TIE_BREAKS = (("peak_memory_mib", "MiB", "needs less memory"), ("first_session_ms", "ms", "starts sooner"))
 _REMEDIES = {
     "provider missing": "Install a build of ONNX Runtime that has it, or give the provider its own python in --config.",
     "provider did not start": "Check its options, its driver and the libraries that it loads.",
@@ -41,21 +44,14 @@ def provider_answer(table: pd.DataFrame) -> str:
     elif len(leaders) <= 3:
         sentences = [_choice(rows, table) for rows in leaders]
     else:
-        passed = table[table["status"] == "Pass"].dropna(subset="latency_ms")
-        contested = passed[passed.duplicated("model", keep=False)]
-        wins = contested.loc[contested["best"] == "best", "backend"].value_counts()
-        contests = contested["model"].nunique()
-        others = {
-            "no provider clearly wins": contests - wins.sum(),
-            "only one provider was timed": len(leaders) - contests,
-        }
-        parts = [f"{name} is fastest on {won:,}" for name, won in wins.items()]
-        parts += [f"{outcome} on {models:,}" for outcome, models in others.items() if models]
-        sentences = [f"Of {count(len(leaders), 'model')} with a time, {listing(parts, 6)}."]
+        entrants = table[table["status"] == "Pass"].groupby("model")["latency_ms"].count()
+        outcomes = Counter(_outcome(rows, entrants[rows["model"].iloc[0]]) for rows in leaders)
+        parts = [f"{outcome} on {models:,}" for outcome, models in outcomes.most_common()]
+        parts[NAMED:] = ["the matrix has the rest"] if parts[NAMED:] else []
+        sentences = [f"Of {count(len(leaders), 'model')} with a time, {'; '.join(parts)}."]
     if len(failed):
-        sentences.append(
-            f"{len(failed):,} of {count(len(table), 'pair')} failed, on {listing(failed['backend'].unique())}."
-        )
+        where = listing(failed["backend"].unique())
+        sentences.append(f"In all, {len(failed):,} of {count(len(table), 'pair')} failed, on {where}.")
     return " ".join(sentences)
 
 
@@ -87,8 +83,8 @@ def provider_matrix(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def provider_findings(table: pd.DataFrame) -> list[Finding]:
-    """Failures, the costs that a latency hides, the limits of the evidence, and the clear gains."""
-    kinds = (_failures, _fallbacks, _large_errors, _slow_starts, _weak_evidence, _gains)
+    """Failures, the costs that a latency hides, the limits of the evidence, and the clear losses and gains."""
+    kinds = (_failures, _fallbacks, _large_errors, _slow_starts, _weak_evidence, _losses, _gains)
     return [finding for kind in kinds for finding in kind(table)]
 
 
@@ -102,13 +98,18 @@ def _leaders(table: pd.DataFrame) -> list[pd.DataFrame]:
     return [rows for _, rows in table[table["best"] != ""].groupby("model", sort=False)]
 
 
+def _outcome(leaders: pd.DataFrame, entrants: int) -> str:
+    names = listing(sorted(leaders["backend"]))
+    return f"only {names} was timed" if entrants == 1 else f"{names} {'tie' if len(leaders) > 1 else 'is fastest'}"
+
+
 def _choice(leaders: pd.DataFrame, table: pd.DataFrame) -> str:
     first = next(leaders.itertuples())
     time, rivals = quantity(first.latency_ms, "ms"), table[table["model"] == first.model].dropna(subset="latency_ms")
     if len(leaders) > 1:
         names = listing(f"{row.backend} ({quantity(row.latency_ms, 'ms')})" for row in leaders.itertuples())
-        close = _spread_pct(leaders) <= CLOSE_PCT
-        return f"For {first.model} {'it is a tie' if close else 'the runs cannot decide'} between {names}."
+        outcome = "it is a tie" if _spread_pct(leaders) <= CLOSE_PCT else "the runs cannot decide"
+        return f"For {first.model}, {outcome} between {names}{_tie_break(leaders)}."
     rivals = rivals[(rivals["backend"] != first.backend) & (rivals["status"] == "Pass")]
     if rivals.empty:
         return f"For {first.model}, only {first.backend or 'one provider'} passed and was timed: {time}."
@@ -117,6 +118,16 @@ def _choice(leaders: pd.DataFrame, table: pd.DataFrame) -> str:
         f"For {first.model}, ship {first.backend}: {time} against {quantity(rival.latency_ms, 'ms')} on "
         f"{rival.backend}, {percent(100 * (1 - first.latency_ms / rival.latency_ms))} less."
     )
+
+
+def _tie_break(leaders: pd.DataFrame) -> str:
+    """What else sets one of the leaders well apart from the others."""
+    for column, unit, merit in _TIE_BREAKS:
+        ranked = leaders.sort_values(column)
+        least, second = ranked[column].iloc[:2]
+        if ranked[column].notna().all() and second > DECISIVE * least:
+            return f"; {ranked['backend'].iloc[0]} {merit} ({quantity(least, unit)} against {quantity(second, unit)})"
+    return ""
 
 
 def _failures(table: pd.DataFrame) -> Iterator[Finding]:
@@ -137,11 +148,7 @@ def _failures(table: pd.DataFrame) -> Iterator[Finding]:
 def _fallbacks(table: pd.DataFrame) -> Iterator[Finding]:
     split = table[(table["node_share_pct"] < 100) & ~(table["time_share_pct"] >= 90)]
     for row in split.sort_values(["time_share_pct", "node_share_pct"]).head(NAMED).itertuples():
-        spent = (
-            ""
-            if math.isnan(row.time_share_pct)
-            else f", and {percent(row.time_share_pct)} of the time is spent in them"
-        )
+        spent = f", and they take {percent(row.time_share_pct)} of the time" if row.time_share_pct >= 0 else ""
         yield Finding(
             "warning" if row.node_share_pct < 80 or row.time_share_pct < 80 else "info",
             f"{row.backend} runs only part of {row.model}.",
@@ -190,7 +197,7 @@ def _weak_evidence(table: pd.DataFrame) -> Iterator[Finding]:
             "warning",
             f"The noise hides the winner for {listing(ties, 2)}.",
             f"The leading providers differ by over {percent(CLOSE_PCT)}, but their runs vary too much to confirm it.",
-            "Add rounds with perfutils bench --resume --rounds 15, or use a quieter machine.",
+            f"Repeat the bench command with --resume --rounds {3 * timed['runs'].max()}, or use a quieter machine.",
         )
     if len(alone := rivals.loc[rivals["verdict"] == "", "model"].unique()):
         yield Finding(
@@ -212,6 +219,17 @@ def _weak_evidence(table: pd.DataFrame) -> Iterator[Finding]:
 
 def _spread_pct(rows: pd.DataFrame) -> float:
     return 100 * (rows["latency_ms"].max() / rows["latency_ms"].min() - 1) if rows["latency_ms"].min() > 0 else 0
+
+
+def _losses(table: pd.DataFrame) -> Iterator[Finding]:
+    for backend, rows in list(table[table["verdict"] == "slower"].groupby("backend", sort=False))[:NAMED]:
+        worst = next(rows.nsmallest(1, "gain_pct").itertuples())
+        if not math.isnan(worst.gain_pct):
+            yield Finding(
+                "info",
+                f"{backend} is slower than {worst.baseline} on {listing(rows['model'], 2)}.",
+                f"On {worst.model} it takes {quantity(worst.latency_ms, 'ms')}, {percent(-worst.gain_pct)} more.",
+            )
 
 
 def _gains(table: pd.DataFrame) -> Iterator[Finding]:
