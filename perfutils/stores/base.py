@@ -59,6 +59,8 @@ class Store(ABC):
         """
         key = [*SERIES, "run", "time", "sample"]
         stored = self._with_run_ids(unnamed)[[*key, "commit", "value"]].rename(columns={"value": "stored"})
+        if stored.empty:
+            return unnamed.index[:0]
         pairs = unnamed[[*key, "value", "source"]].reset_index(names="row").merge(stored, on=key)
         equal = (pairs["value"] == pairs["stored"]) | (pairs["value"].isna() & pairs["stored"].isna())
         pairs = pairs[equal.groupby([pairs["run"], pairs["commit"]]).transform("all")]

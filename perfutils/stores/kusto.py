@@ -103,7 +103,9 @@ class KustoStore(Store):
         self._database.queue(self._table, pa.Table.from_pandas(rows, preserve_index=False), SCHEMA, hurry=wait)
 
         def landed() -> bool:
-            answer = self._database.query(f"{self._from} | where import_id == ours | count", {"ours": import_id})
+            answer = self._database.query(
+                f"{self._from} | where import_id == wanted_id | count", {"wanted_id": import_id}
+            )
             return bool(answer["Count"][0] >= len(rows))
 
         if wait:
@@ -168,10 +170,10 @@ class KustoStore(Store):
     def _rows_of(self, column: str, values: np.ndarray | pd.Series, filters: Filters) -> pd.DataFrame:
         """The stored rows that have one of any number of `values` in `column`."""
         where, parameters = _conditions(filters)
-        where += f"\n| where {_among(column, 'batch')}"
+        where += f"\n| where {_among(column, 'wanted_batch')}"
         texts = list(map(str, pd.unique(values)))
         answers = [
-            self._samples(where, parameters | {"batch": texts[start : start + RUNS_PER_LOOKUP]})
+            self._samples(where, parameters | {"wanted_batch": texts[start : start + RUNS_PER_LOOKUP]})
             for start in range(0, len(texts), RUNS_PER_LOOKUP)
         ]
         return pd.concat(answers, ignore_index=True)
@@ -192,11 +194,11 @@ class KustoStore(Store):
             stored, runs, latest = (int(counted[name][0]) for name in ("stored", "runs", "latest"))
             answer_rows = runs if shape is RUNS else stored
             parts = math.ceil(max(answer_rows / ROWS_PER_ANSWER, stored / ROWS_PER_REDUCTION, 1))
-            rows = f"{self._from}{where}\n| where arrival <= {latest}"
+            rows = f"{self._from}{where}\n| where arrival <= wanted_arrival"
             answers: list[pd.DataFrame] = []
             with progress(parts, "Reading from Kusto", "part") as bar:
                 for part in range(parts):
-                    answers += self._part(rows, shape, parameters, part, parts)
+                    answers += self._part(rows, shape, parameters | {"wanted_arrival": latest}, part, parts)
                     bar.update()
             answer = pd.concat(answers, ignore_index=True)
             if answer["copies"].sum() == stored:

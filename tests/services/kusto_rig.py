@@ -22,6 +22,7 @@ import tempfile
 import threading
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -52,11 +53,15 @@ class Parser:
         script = Path(__file__).with_name("kusto_parser.js")
         self.process = _node(script, MODULES / "@kusto" / "language-service-next", stdin=subprocess.PIPE)
         self.lock = threading.Lock()
+        self.answers = {}
 
     def check(self, text, tables):
+        question = json.dumps({"text": text, "tables": tables})
         with self.lock:
-            print(json.dumps({"text": text, "tables": tables}), file=self.process.stdin, flush=True)
-            return json.loads(self.process.stdout.readline())
+            if question not in self.answers:
+                print(question, file=self.process.stdin, flush=True)
+                self.answers[question] = json.loads(self.process.stdout.readline())
+            return self.answers[question]
 
 
 class Azurite:
@@ -90,6 +95,8 @@ class Azurite:
 
 @cache
 def _programs():
+    lower = import_module("duckdb_kql.lower")
+    lower.parse = cache(lower.parse)  # Parsing is most of a query's time, and the same few texts recur.
     return Parser(), Azurite()
 
 

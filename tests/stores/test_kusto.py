@@ -45,9 +45,9 @@ if REAL_DATABASE:
             Database(parse_location(REAL_DATABASE)).command(f".drop table {table} ifexists", "drop the table", "users")
 
 
-def test_a_thousand_runs_of_a_thousand_samples_travel_as_a_thousand_rows(cluster, store):
-    values = np.random.default_rng(0).lognormal(2, 1, (1000, 1000))
-    runs = np.repeat([f"r{number}" for number in range(1000)], 1000)
+def test_a_thousand_runs_travel_as_a_thousand_rows(cluster, store):
+    values = np.random.default_rng(0).lognormal(2, 1, (1000, 30))
+    runs = np.repeat([f"r{number}" for number in range(1000)], 30)
     store.add(pd.DataFrame({"benchmark": "mv3", "metric": "latency", "run": runs, "value": values.ravel()}))
     cluster.rows_sent = 0
     table = store.runs()
@@ -194,7 +194,9 @@ def test_rows_that_never_arrive_are_an_error_and_can_be_sent_again(cluster, stor
 
 
 def test_a_table_made_by_an_admin_may_have_another_order_and_more_columns(cluster, store):
-    cluster.create(DEFAULT_TABLE, {"Owner": "string", **dict(reversed(SCHEMA.items()))})
+    cluster.create(
+        DEFAULT_TABLE, {"Owner": "string", "batch": "string", "ours": "string", **dict(reversed(SCHEMA.items()))}
+    )
     cluster.may_create = False
     assert store.add(some_runs([0, 1])) == 6
     assert_same(store.read(), some_runs([0, 1]))

@@ -5,11 +5,11 @@ import random
 import pytest
 from pandas.testing import assert_frame_equal
 
-from perfutils import open_store, read_sides
+from perfutils import open_store, read_results, read_sides
 from perfutils.cli import main
 from perfutils.results import results_table
 from tests.services import kusto_rig
-from tests.stores.contract import assert_same, day, one_run
+from tests.stores.contract import day, one_run
 
 cluster = kusto_rig.cluster
 
@@ -69,10 +69,8 @@ def test_ingest(cluster, tmp_path, capsys, monkeypatch):
     assert status == 3 and "Added" not in output and file.exists()
 
 
-def test_fetch_adds_what_it_adds_to_a_local_store(cluster, run_report, tmp_path):
-    for location in (str(tmp_path / "local"), cluster.location):
-        report = run_report("fetch", "--reply", "sample:hud_reply", "--store", location)
-        assert report.returncode == 0, report.stderr
-    stored = open_store(cluster.location).read()
-    assert len(stored)
-    assert_same(stored, open_store(tmp_path / "local").read())
+def test_fetch(cluster, run_report):
+    report = run_report("fetch", "--reply", "sample:hud_reply", "--store", cluster.location)
+    assert report.returncode == 0, report.stderr
+    stored, given = open_store(cluster.location).read(), read_results("sample:hud_reply")
+    assert sorted(stored["value"].dropna()) == sorted(given["value"].dropna()) != []

@@ -40,8 +40,8 @@ class Flags:
     by_position: bool = False  # Where names differ, fill the table's columns in order.
     day_first: bool = False  # Read 03/04/2025 as 3 April.
     month_first: bool = False  # Read 03/04/2025 as 4 March.
-    decimal_comma: bool | None = None  # Whether 1,234 is a little over one.
-    wait: bool = True  # End once the rows are queued, without confirming that they arrive.
+    decimal_comma: bool | None = None  # Whether 1,234 has a decimal comma or a thousands comma, where it is open.
+    wait: bool = True  # Wait until Kusto confirms the rows. With --no-wait they are only queued.
     dry_run: bool = False  # Show the rows, and contact nothing.
 
 

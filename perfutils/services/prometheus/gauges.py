@@ -37,8 +37,6 @@ def write_openmetrics(runs: pd.DataFrame, file: TextIO, naming: Naming, merge_ti
     """Write every run for `promtool tsdb create-blocks-from openmetrics`. Returns the number of points."""
     runs = measured(runs)
     gauges, ids, values = as_gauges(runs, naming)
-    if undated := int(runs["time"].isna().sum()):
-        warn(f"{undated:,} of the points have no time of their own, and were given the present time.")
     times = runs["time"].fillna(pd.Timestamp.now("UTC").floor("s"))
     points = pd.DataFrame({"gauge": ids, "ms": times.array.as_unit("us").asi8 // 1000, "value": values})
     ties = points.duplicated(["gauge", "ms"])
@@ -50,6 +48,8 @@ def write_openmetrics(runs: pd.DataFrame, file: TextIO, naming: Naming, merge_ti
             f"{runs['metric'][row]}, have {when}, and Prometheus would keep only one of them. "
             "Give each run its own time, or pass --merge-ties to export their median."
         )
+    if undated := int(runs["time"].isna().sum()):
+        warn(f"{undated:,} of the points have no time of their own, and were given the present time.")
     merged = points.groupby(["gauge", "ms"])["value"].median()
     family = None
     for number, own in sorted(merged.groupby("gauge"), key=lambda pair: gauges[pair[0]].name):

@@ -35,14 +35,15 @@ class Naming:
     def of(cls, name: str | None, help: str | None, tags: str | None, parts: Iterable[str] | None) -> "Naming":
         """From flags: the tags are JSON, and the parts may also be separated by commas or slashes."""
         try:
-            parsed = json.loads(tags or "{}", parse_constant=str)
+            parsed = json.loads(tags or "{}")
+            json.dumps(parsed, allow_nan=False)
         except (ValueError, RecursionError):
             parsed = None
         if not isinstance(parsed, dict):
             raise InputError(f"""--series-tags: {tags!r:.80} is not a JSON object. Write it as '{{"arch": "x86"}}'.""")
         names = tuple(part.strip() for text in parts or NAME_PARTS for part in re.split("[,/]", text))
         for part in names:
-            if not part or names.count(part) > 1 or part in ("benchmark", "measurement", "unit"):
+            if not part or names.count(part) > 1 or part in ("benchmark", "measurement", "unit", *_PROMETHEUS_TAGS):
                 raise InputError(f"--name-parts: {part!r} is empty, repeated or already a tag. Choose another name.")
         return cls(name, help, parsed, names)
 

@@ -96,7 +96,9 @@ def test_what_json_cannot_hold_is_left_out_with_a_warning(warnings_heard):
     assert "3 of 4" in warnings_heard[0]
 
 
-@pytest.mark.parametrize(("tags", "parts"), [("[1]", None), ("a=b", None), (None, ["a", "a"]), (None, ["measurement"])])
+@pytest.mark.parametrize(
+    ("tags", "parts"), [("[1]", None), ("a=b", None), ('{"a": 1e999}', None), (None, ["a", "a"]), (None, ["job"])]
+)
 def test_bad_naming_flags(tags, parts):
     with pytest.raises(InputError, match="--series-tags" if tags else "--name-parts"):
         Naming.of(None, None, tags, parts)
