@@ -14,8 +14,6 @@ from perfutils.progress import progress
 
 MAX_LISTED = 20
 
-_SAMPLES = str(Path(samples.__file__).with_name("_"))[:-1]
-
 
 def read_files(found: list[files.Found], options: Options, strict: bool) -> tuple[pd.DataFrame, list[str]]:
     """The results in `found`, and for each file that was skipped, why."""
@@ -80,7 +78,4 @@ def _folders(paths: list[Path]) -> list[tuple[Path, list[Path]]]:
 
 def _source(path: Path) -> str:
     """The path as text that any report or store can hold. A bundled sample's does not say where it is installed."""
-    text = str(path)
-    if text.startswith(_SAMPLES):
-        return samples.PREFIX + Path(text.removeprefix(_SAMPLES)).as_posix()
-    return text.encode("utf-8", "replace").decode()
+    return samples.by_name(str(path)).encode("utf-8", "replace").decode()

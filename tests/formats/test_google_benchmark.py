@@ -134,7 +134,7 @@ def test_csv_that_went_through_a_spreadsheet():
     ("content", "message"),
     [
         (google(), "holds no measurement"),
-        (google(entry("a", 1) | {"real_time": None}), "cannot be read as Google Benchmark"),
+        (google(entry("a", 1) | {"real_time": [1]}), "cannot be read as Google Benchmark"),
         ("Benchmark      Time       CPU   Iterations\nBM_a   1 ns   1 ns   100\n", "--benchmark_out"),
         ('{"benchmarks": ' + "[" * 300 + "]" * 300 + "}", "nested deeper"),
         ('log\n{"benchmarks": ' + "[" * 100_000, "nested deeper"),

@@ -57,7 +57,7 @@ class _Part:
         self.given = run.rewritten(_whole) if run else Column.constant("", self.size)
         sample = roles.one("sample")
         self.samples = roles.numbers(sample).with_point[sample.codes] if sample else None
-        self.nameless = self.given.matching("")[self.given.codes[self.found.rows]]
+        self.nameless = ~self.given.mapped(bool, bool)[self.found.rows]
         self.identifiers = self._mapping("identifier", "") if self.nameless.any() else Column.constant("", self.size)
         self.runs = combine(self._run_of_row()[self.found.rows[self.nameless]])
 
@@ -169,7 +169,7 @@ class _Part:
     def table(self, ids: pa.Array) -> pa.Table:
         """The rows of the results table, given the ids of `contents`. A column with nothing in it takes no memory."""
         rows, values, codes, kinds = self.found
-        runs = self.given.codes[rows]
+        runs = self.given.codes[rows].astype(np.int64)
         runs[self.nameless] = len(self.given.distinct) + self.runs
         columns = {"value": values, "run": pa.concat_arrays([self.given.distinct, ids]).take(runs)}
         for name, column in self.labels.items():

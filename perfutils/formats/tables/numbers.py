@@ -17,7 +17,7 @@ FAILURE = re.compile(
     r"|[-+]?(nan|inf|infinity|∞)|#[A-Z/0]+[!?]",
     re.IGNORECASE | re.DOTALL,
 )
-BARE = r"-?\d{1,30}([.,]\d{1,30})?([eE][-+]?\d\d?)?"
+BARE = r"-?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?"
 _DOUBTFUL = r"-?[1-9]\d{0,2}[.,]\d{3}"
 
 
@@ -47,6 +47,8 @@ def numbers_in(column: Column) -> Numbers:
         typed[column.codes[column.typed]] = True
     digits = pc.replace_substring(pc.if_else(bare, column.distinct, "nan"), ",", ".")
     values = digits.cast("float64").to_numpy()
+    bare = np.isfinite(values)
+    values = np.where(bare, values, np.nan)
     doubtful = column.matching(_DOUBTFUL) & ~typed
     has = {mark: pc.match_substring(column.distinct, mark).to_numpy(zero_copy_only=False) for mark in ".,"}
     with_point, with_comma = (np.where(doubtful & has[mark], np.round(values * 1000), values) for mark in ",.")

@@ -31,7 +31,7 @@ class Column:
 
     @classmethod
     def constant(cls, text: str, rows: int) -> "Column":
-        return cls("", as_texts([text])[0], np.broadcast_to(np.int32(0), rows))
+        return cls("", as_texts([text])[0], np.zeros(rows, np.int8))
 
     @cached_property
     def texts(self) -> list[str]:
