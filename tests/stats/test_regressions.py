@@ -163,6 +163,12 @@ def test_drift_fails_the_gate_when_it_began_recently(began, state):
     assert found.drifts["change_pct"][0] == pytest.approx(59 - began, abs=2)
 
 
+def test_a_step_on_top_of_drift_is_measured_where_it_happened_and_fails():
+    ((_, change),) = analyse(rows(levels((55, 100), (5, 120)) + 0.3 * np.arange(60))).changes.iterrows()
+    assert change[["before", "after"]].tolist() == pytest.approx([116.2, 137.1], abs=1)
+    assert change["gate"] == "fail"
+
+
 @pytest.fixture(scope="module")
 def thousand():
     return stats.order_history(runs_table(many(np.ones((1000, 40)))))

@@ -220,7 +220,7 @@ def _evidence(row: Any) -> str:
 
 
 def _values(row: Any) -> str:
-    return f"from {quantity(row.baseline, row.unit)} to {quantity(row.candidate, row.unit)}"
+    return f"from {quantity(row.baseline, row.unit)} to {quantity(row.candidate, row.unit or row.metric)}"
 
 
 def _interval(row: Any) -> str:

@@ -54,9 +54,11 @@ def find_edges(x: Floats) -> list[int]:
     """0, the start of every new level however small its change, and the length. `x` comes from `normalize`."""
     if len(x) < 2 * MIN_LEVEL:
         return [0, len(x)]
-    if x.min() > 0:
-        x = np.log(x)  # Noise grows with the level.
+    x = np.log(x) if x.min() > 0 else x.copy()  # Noise grows with the level.
     jumps, needed = find_jumps(x), threshold(len(x))
+    if jumps and len(x) - jumps[-1] >= 2 * MIN_LEVEL:
+        # A fix that is three runs old stands out only from the level that it ends.
+        jumps += [jumps[-1] + cut for cut in find_jumps(x[jumps[-1] :])]
     shifts = [a + cut for a, b in pairwise([0, *jumps, len(x)]) for cut in find_shifts(x[a:b], needed)]
     if not jumps and not shifts:
         return [0, len(x)]
@@ -75,6 +77,8 @@ def find_edges(x: Floats) -> list[int]:
             settle(i)
     supports = np.array([support(i) for i in range(len(edges))])
     while supports[i := int(supports.argmin())] < 1:
+        if i >= len(edges) - 3 and (passing := _passing(x, edges, i)):
+            x[passing[0]] = passing[1]  # Left in, a burst that is just over could pass for the newest level.
         del edges[i], abrupt[i]
         supports = np.delete(supports, i)
         settle(i - 1)
@@ -124,9 +128,10 @@ def _support(x: Floats, edges: list[int], i: int, abrupt: bool, needed: float) -
     """The evidence for edge `i` as a share of what it needs: under 1, it should go."""
     before, after = sides(x, edges, i)
     old, new = level(before), level(after)
-    if i > 1 and _is_passing(before, near=new, far=level(sides(x, edges, i - 1)[0])):
+    if _passing(x, edges, i):
         return 0.0
-    if i < len(edges) - 2 and _is_passing(after, near=old, far=level(sides(x, edges, i + 1)[1])):
+    middle, way = old / 2 + new / 2, np.sign(new - old)
+    if min(np.sum((before - middle) * way < 0), np.sum((after - middle) * way > 0)) < MIN_LEVEL:
         return 0.0
     if abrupt and is_jump(before, after):
         return np.inf
@@ -141,10 +146,18 @@ def _support(x: Floats, edges: list[int], i: int, abrupt: bool, needed: float) -
     return support
 
 
-def _is_passing(points: Floats, near: float, far: float) -> bool:
-    """Whether a few points between two levels are no level of their own, and belong with the `near` one."""
-    if len(points) > BRIEF:
-        return False
+def _passing(x: Floats, edges: list[int], i: int) -> tuple[slice, float] | None:
+    """The points on one side of edge `i` that are no level of their own, and the level that they belong with."""
+    before, after = sides(x, edges, i)
+    if i > 1 and len(before) <= BRIEF and _belongs(before, level(after), far=level(sides(x, edges, i - 1)[0])):
+        return slice(edges[i - 1], edges[i]), level(after)
+    if i < len(edges) - 2 and len(after) <= BRIEF and _belongs(after, level(before), level(sides(x, edges, i + 1)[1])):
+        return slice(edges[i], edges[i + 1]), level(before)
+    return None
+
+
+def _belongs(points: Floats, near: float, far: float) -> bool:
+    """Whether a few points between two levels are a burst or a way through, and nearer the `near` one."""
     own = level(points)
     if abs(own - near) > abs(own - far):
         return False

@@ -50,7 +50,8 @@ def list_changes(history: pd.DataFrame, min_change_pct: float = MIN_CHANGE_PCT) 
     - `verdict`: regressed or improved. `recovered`: a regression after which the series came back, at `recovered_at`.
       `is_recovery` marks the improvement that brought it back.
     - `time`, `run`, `commit_after`: the first run at the new level. `runs_since` counts from that run to the newest.
-    - `suspects`: the commits at which the change may have begun. Noise and unmeasured commits widen the list.
+    - `suspects`: the commits at which the change may have begun. Unmeasured commits widen the list, and so does
+      noise, unless the context changed too.
     - `event`, `event_commit`: changes that one commit can explain share a number, and this is that commit.
     - `context_change`: what else differs across the change, such as a runtime's version.
     - `p_value`: the chance of such a difference at this one place, with no change. The gate corrects it.
@@ -61,7 +62,13 @@ def list_changes(history: pd.DataFrame, min_change_pct: float = MIN_CHANGE_PCT) 
     lasts, firsts = np.array([(step.before[-1], step.after[0]) for step in steps], int).reshape(-1, 2).T
     changes = describe_rows(history, firsts, "run", "main")
     changes["commit_before"], changes["commit_after"] = (history["commit"].array.take(rows) for rows in (lasts, firsts))
-    sizes = measure_steps([(values[s.before], values[s.after]) for s in steps], usual_inflation(history))
+
+    def carried(rows: np.ndarray, end: int) -> Floats:
+        """Drift is neither noise nor part of a step, so each run is carried along it to the step."""
+        return values[rows] + (levels[rows[end]] - levels[rows])
+
+    pairs = [(carried(step.before, -1), carried(step.after, 0)) for step in steps]
+    sizes = measure_steps(pairs, usual_inflation(history))
     rising = history["higher_is_better"].to_numpy()[firsts]
     changes = changes.join(sizes.drop(columns="p_value"))
     changes["verdict"] = pd.array(intervals.direction(sizes["after"] - sizes["before"], rising), "str")
@@ -76,7 +83,11 @@ def list_changes(history: pd.DataFrame, min_change_pct: float = MIN_CHANGE_PCT) 
     differences = [context_change_at(contexts[np.r_[s.before, s.after]], len(s.before)) for s in steps]
     changes["context_change"] = pd.array(differences, "str")
     changes["p_value"] = np.maximum(sizes["p_value"], np.array([step.chance for step in steps]))
-    return changes.join(number_events(history, [_plausible_span(step, values, commits) for step in steps]))
+    spans = [
+        (step.before[-1], step.after[0], step.after[0]) if settled else _plausible_span(step, values, commits)
+        for step, settled in zip(steps, differences, strict=True)
+    ]
+    return changes.join(number_events(history, spans))
 
 
 def list_causes(changes: pd.DataFrame, history: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:

@@ -56,7 +56,7 @@ def test_a_spike_just_before_a_change_is_not_blamed_with_certainty(context, plac
     values[[4, 23]] = 22, 23
     answer, _, (finding,) = told(analyse(rows(values, context=context)))
     assert place in answer
-    assert re.search("any of c23(,| and) c24", finding.detail)
+    assert ("any of c23 and c24" in finding.detail) == (not context)
 
 
 def test_a_commit_is_quoted_for_the_shell():
@@ -79,7 +79,8 @@ def test_a_commit_is_quoted_for_the_shell():
     ],
 )
 def test_each_kind_of_finding(values, options, severity, headline, passed):
-    _, gate, (finding,) = told(analyse(rows(values), **options))
+    answer, gate, (finding,) = told(analyse(rows(values), **options))
+    assert passed or answer == headline
     assert (finding.severity, finding.headline, gate[0]) == (severity, headline, passed)
 
 

@@ -1,6 +1,7 @@
 """What to tell a reader about a history. The frames come from `judge_alerts` and the `list_` functions of `stats`."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import pandas as pd
 
@@ -27,11 +28,13 @@ def regression_answer(
 ) -> str:
     """A few sentences: the worst regression with its commit and operator, then counts of everything else."""
     lasting, checked = _lasting(changes), series["checked"].any()
+    failing = outages[outages["status"] == "began to fail"]
+    suspicious = unconfirmed[unconfirmed["verdict"] == "regressed"]
     kinds = {
         "regressed": lasting,
-        "began to fail": outages[outages["status"] == "began to fail"],
+        "began to fail": failing,
         "drifted for the worse": _lasting(drifts),
-        "had a bad newest run": unconfirmed[unconfirmed["verdict"] == "regressed"],
+        "had a bad newest run": suspicious,
         "regressed but recovered": changes[changes["recovered"]],
         "improved": pd.concat([_improvements(changes), drifts[drifts["verdict"] == "improved"]]),
         "never worked": outages[outages["status"] == "never worked"],
@@ -39,17 +42,21 @@ def regression_answer(
         "had too few runs to check": series[~series["checked"] & (series["runs"] > 0) & checked],
     }
     counts = [f"{rows['series'].nunique():,} {predicate}" for predicate, rows in kinds.items() if len(rows)]
-    tally = f"Of {count(len(series), 'series')}, {listing(counts, len(counts))}."
     if len(lasting):
         worst, place = lasting.iloc[0], say.place(_first_event(lasting))
-        because = say.blame(_causes_of(worst, causes))
-        opening = f"{worst['series']} regressed {say.size(worst)} {place}, {say.move(worst)}.{because}"
-        return opening if len(series) == len(lasting) == len(counts) == 1 else f"{opening} {tally}"
-    if not checked:
-        return f"Too little history to tell: a change needs {MIN_RUNS} runs of a series. {tally * bool(counts)}".strip()
-    if not counts:
-        return f"Nothing regressed in {count(len(series), 'series')} of up to {count(series['runs'].max(), 'run')}."
-    return f"No series has a lasting step for the worse. {tally}"
+        opening = f"{worst['series']} regressed {say.size(worst)} {place}, {say.move(worst)}."
+        opening += say.blame(_causes_of(worst, causes))
+    elif bad := next(chain(_outages(failing), _drifts(_lasting(drifts)), _unconfirmed(suspicious)), None):
+        opening = bad.headline
+    elif not checked:
+        opening = f"Too little history to tell: a change needs {MIN_RUNS} runs of a series."
+    elif good := next(chain(_changes(changes, causes), _drifts(drifts)), None):
+        opening = f"No regression has lasted. {good.headline}"
+    else:
+        opening = f"Nothing regressed in {count(len(series), 'series')} of up to {count(series['runs'].max(), 'run')}."
+    if not counts or len(series) == len(counts) == 1:
+        return opening
+    return f"{opening} Of {count(len(series), 'series')}, {listing(counts, len(counts))}."
 
 
 def regression_figures(series: pd.DataFrame, changes: pd.DataFrame, causes: pd.DataFrame) -> dict[str, str]:
@@ -61,7 +68,7 @@ def regression_figures(series: pd.DataFrame, changes: pd.DataFrame, causes: pd.D
     worst = lasting.iloc[0]
     about = {
         "Change": percent(worst["change_pct"], signed=True),
-        "Likeliest commit" if say.place(_first_event(lasting)).startswith("near") else "Commit": shorten(
+        "Likeliest commit" if len(say.suspects(_first_event(lasting))) > 1 else "Commit": shorten(
             short_commit(worst["event_commit"]), 20
         ),
         "Operator": shorten(first_operator(_causes_of(worst, causes)).get("op", ""), 24),
@@ -210,7 +217,7 @@ def _event(rows: pd.DataFrame, causes: pd.DataFrame) -> Finding:
         f"{_it(rows)} went {say.move(row)}{interval}, {count(row['runs_since'], 'run')} ago.",
         cause_sentence(operators),
         f"With it: {listing(others)}." if others else "",
-        f"By the values alone, it may have begun at any of {listing(suspects, 5)}." if len(suspects) > 1 else "",
+        f"It may have begun at any of {listing(suspects, 5)}." if len(suspects) > 1 else "",
         f"Also changed here: {shorten(say.short_hashes(row['context_change']), 300)}." if row["context_change"] else "",
         f"It came back at {short_commit(row['recovered_at'])}." if row["recovered_at"] else "",
         GATE_NOTES.get(row["gate"], ""),

@@ -73,7 +73,7 @@ def place(rows: pd.DataFrame) -> str:
     """Where an event or a failure began: at a commit, else on a day, else some runs ago."""
     row = rows.iloc[0]
     if commit := _blamed(row):
-        return f"{'near' if _in_doubt(rows) else 'at'} commit {short_commit(commit)}"
+        return f"{'near' if len(suspects(rows)) > 1 else 'at'} commit {short_commit(commit)}"
     when = f"{count(row['runs_since'], 'run')} ago" if pd.isna(row["time"]) else f"on {row['time']:%Y-%m-%d}"
     return f"{when}, among the runs of commit {short_commit(row['commit_after'])}" if row["commit_after"] else when
 
@@ -87,7 +87,7 @@ def next_step(rows: pd.DataFrame) -> str:
     accept = f"If the change is meant, pass --accept {shlex.quote(short_commit(_blamed(row) or after))}."
     if not _blamed(row):
         return f"The code was the same on both sides, so look at the machine and its software. {accept}"
-    if _in_doubt(rows):
+    if len(suspects(rows)) > 1:
         return f"Measure those commits a few more times, to tell which it was. {accept}"
     return f"Read git log {shlex.quote(short_hashes(f'{before}..{after}'))}. {accept}"
 
@@ -97,16 +97,11 @@ def size(row: pd.Series) -> str:
 
 
 def move(row: pd.Series) -> str:
-    return f"from {quantity(row['before'], row['unit'])} to {quantity(row['after'], row['unit'])}"
+    return f"from {quantity(row['before'], row['unit'])} to {quantity(row['after'], row['unit'] or row['metric'])}"
 
 
 def quoted_error(row: pd.Series) -> str:
     return f'"{shorten(row["error"], 300)}"'
-
-
-def _in_doubt(rows: pd.DataFrame) -> bool:
-    """Whether several commits fit, with no change of context to point at one."""
-    return len(suspects(rows)) > 1 and not rows["context_change"].iloc[0]
 
 
 def _blamed(row: pd.Series) -> str:
