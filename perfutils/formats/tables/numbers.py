@@ -51,7 +51,8 @@ def numbers_in(column: Column) -> Numbers:
     values = np.where(bare, values, np.nan)
     doubtful = column.matching(_DOUBTFUL) & ~typed
     has = {mark: pc.match_substring(column.distinct, mark).to_numpy(zero_copy_only=False) for mark in ".,"}
-    with_point, with_comma = (np.where(doubtful & has[mark], np.round(values * 1000), values) for mark in ",.")
+    thousands = np.round(np.where(doubtful, values, 0) * 1000)
+    with_point, with_comma = (np.where(doubtful & has[mark], thousands, values) for mark in ",.")
     marks = {mark for mark in ".," if (has[mark] & bare & ~doubtful & ~typed).any()}
 
     others, words, units = column.among(~bare), {}, {}
