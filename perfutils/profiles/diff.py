@@ -10,7 +10,7 @@ from perfutils.profiles.dialects import UNKNOWN
 from perfutils.profiles.names import stable_names, without_hashes
 from perfutils.profiles.profile import Profile
 from perfutils.profiles.totals import totals
-from perfutils.profiles.verdicts import Side, drifts, same_work, verdicts
+from perfutils.profiles.verdicts import Noise, Side, same_work, session_noise, verdicts
 
 _PARTS = {
     "wall_us": "Whole run",
@@ -30,11 +30,11 @@ class ProfileDiff:
 
     The tables have `baseline_us`, `candidate_us`, `change_us`, `verdict`, `change_pct` with its 95% interval, and the
     calls per run, with the largest change first. The verdict is *regressed* or *improved* for a change that is
-    beyond chance, `tolerance_pct`, the spread of the runs and the drift of everything else; *equivalent* when the
-    interval lies within the tolerance; and otherwise *inconclusive*. A hash in a name is shown as #.
+    beyond chance, `tolerance_pct` and the noise between the two sessions; *equivalent* when the interval
+    lies within the tolerance; and otherwise *inconclusive*. A hash in a name is shown as #.
     """
 
-    def __init__(self, baseline: Profile, candidate: Profile, tolerance_pct: float = 10.0) -> None:
+    def __init__(self, baseline: Profile, candidate: Profile, tolerance_pct: float = 5.0) -> None:
         if baseline.dialect != candidate.dialect:
             raise InputError(
                 f"the baseline is from {baseline.dialect} and the candidate from {candidate.dialect}, so they have no "
@@ -79,7 +79,7 @@ class ProfileDiff:
                 old._replace(times=runs[0][[part]].to_numpy().T, calls=np.ones(1), shapes=np.zeros(1)),
                 new._replace(times=runs[1][[part]].to_numpy().T, calls=np.ones(1), shapes=np.full(1, other_work)),
                 self.tolerance_pct,
-                self._drifts,
+                self._noise,
             )
             for part in _PARTS
         ]
@@ -94,7 +94,7 @@ class ProfileDiff:
     @cached_property
     def drift_pct(self) -> float:
         """The median change among operators with the same calls and shapes as before. 0 with under three of those."""
-        return float(100 * np.expm1(np.median(self._drifts))) if len(self._drifts) else 0.0
+        return float(100 * np.expm1(self._noise.common))
 
     @cached_property
     def shapes(self) -> pd.DataFrame:
@@ -132,14 +132,14 @@ class ProfileDiff:
         return self._sides("nodes", ["op"])[1]
 
     @cached_property
-    def _drifts(self) -> np.ndarray:
-        return drifts(*self._operator_sides)
+    def _noise(self) -> Noise:
+        return session_noise(*self._operator_sides)
 
     def _compare(self, events: str, by: list[str]) -> pd.DataFrame:
         keys, (old, new) = self._sides(events, by)
-        # Most nodes are too short for the timer to show a drift, so the operators bear witness for them.
-        witnesses = self._drifts if "node" in by and len(self._drifts) else None
-        table = pd.concat([keys, verdicts(old, new, self.tolerance_pct, witnesses)], axis=1)
+        # Most nodes are too short for the timer to show the noise, so it is judged from the operators.
+        noise = self._noise if events == "nodes" else session_noise(old, new)
+        table = pd.concat([keys, verdicts(old, new, self.tolerance_pct, noise)], axis=1)
         table["status"] = np.select([old.calls == 0, new.calls == 0], ["added", "removed"], "")
         return table.sort_values("change_us", key=np.abs, ascending=False, kind="stable", ignore_index=True)
 

@@ -1,8 +1,9 @@
 """Which differences between two profiles are real.
 
-A profile's runs share one process, with its memory layout, clock speed and neighbours, so they agree with each other
-better than with another session's runs. A test on them alone calls two recordings of one model different. A change
-therefore also has to stand out from the drift of everything whose work did not change.
+The test is that of `compare`. But a profile's runs share one process, with its memory layout, clock speed and
+neighbours, so they agree with each other better than with another session's runs, and that test alone calls most
+pairs of recordings of one model different. A change must therefore also exceed the noise between the two sessions,
+which shows in the operators whose work did not change.
 """
 
 from typing import NamedTuple
@@ -13,15 +14,13 @@ from scipy.special import stdtrit
 
 from perfutils.stats.intervals import LEVEL, MIN_RUNS, Floats, direction, exceeds, judge, welch
 
-# Changes are compared as logs. One must exceed the drift that 99 in 100 unchanged rows stay within, as estimated from
-# the median size of their changes (0.6745 standard deviations), unless it nearly doubles the time.
-DRIFT_LEVEL, MEDIAN_SIZE, LARGEST_DRIFT = 0.995, 0.6745, np.log(1.9)
-# One operator can drift alone, as when memory is contended, by about as much as its runs vary. So unchanged work must
-# also move by more than both sides' spreads, unless the rest held so still that the sessions were clearly alike.
-SPREADS, STILLNESS = 1.5, 15.0
-SMALL_SHARE, SMALL_CHANGE = 0.01, np.log(2.5)  # What moves under 1% of a run must change by this factor.
-FEW_RUNS_SHARE, FEW_RUNS_CHANGE = 0.05, np.log(1.25)  # With too few runs to show a spread, a change must be both.
-_FEWEST_WITNESSES = 3
+# Changes are compared as logs. docs/profiles.md states these rules in words.
+FLOOR, FEW_RUNS_FLOOR = np.log(1.1), np.log(1.25)
+SMALL_SHARE, FEW_RUNS_SMALL_SHARE, SMALL_FLOOR = 0.01, 0.05, np.log(2.5)
+CALM_ERRORS, CALM_SCATTER, CALM_DRIFT = 3.0, 0.03, np.log(1.16)
+NOISY_SPREADS, DRIFTS, LARGEST_DRIFT = 1.5, 4.0, np.log(1.9)
+MOST_SCATTERS = 20.0
+_FEWEST_WITNESSES, _FEWEST_TICKS = 3, 10
 
 
 class Side(NamedTuple):
@@ -32,54 +31,65 @@ class Side(NamedTuple):
     tick: float  # The timer's step.
 
 
-def verdicts(old: Side, new: Side, tolerance_pct: float, witnesses: Floats | None = None) -> pd.DataFrame:
-    """For each row: the mean times, the change with its 95% interval, and the verdict.
+class Noise(NamedTuple):
+    """How the rows whose work is the same moved between two sessions, in logs. The default stands for unknown."""
 
-    `witnesses` are the shifts of unchanged work, by default those of the other rows.
-    """
+    common: float = 0.0  # Their median shift.
+    drift: float = 0.0  # How far most of them moved.
+    scatter: float = np.inf  # How far most of them moved apart from the common shift.
+    calm: bool = False  # Whether the spread of their runs explains that scatter.
+
+    @property
+    def margin(self) -> float:
+        """The shift that any row could show by drifting with the rest. Half speed all round is no longer drift."""
+        if self.calm:
+            return min(DRIFTS * abs(self.common), CALM_DRIFT)
+        if abs(self.common) > LARGEST_DRIFT:
+            return LARGEST_DRIFT
+        return min(DRIFTS * self.drift, max(abs(self.common) + DRIFTS * self.scatter, LARGEST_DRIFT))
+
+
+def session_noise(old: Side, new: Side) -> Noise:
+    before, after = _as_one_workload(old), _as_one_workload(new)
+    shortest = np.minimum(_fast_half(before), _fast_half(after))
+    witness = same_work(old, new) & (shortest >= _FEWEST_TICKS * _step(old, new))
+    if witness.sum() < _FEWEST_WITNESSES:
+        return Noise()
+    before, after = before[witness], after[witness]
+    shifts = np.log(_fast_half(after) / _fast_half(before))
+    errors = np.sqrt(sum(_spread(times) ** 2 / times.shape[1] for times in (before, after)))
+    common = float(np.median(shifts))
+    # The largest is set aside, as it may be the very change in question.
+    drift, scatter = (float(np.quantile(np.sort(np.abs(moves))[:-1], 0.75)) for moves in (shifts, shifts - common))
+    return Noise(common, drift, scatter, scatter <= min(CALM_ERRORS * np.median(errors), CALM_SCATTER))
+
+
+def verdicts(old: Side, new: Side, tolerance_pct: float, noise: Noise) -> pd.DataFrame:
+    """For each row: the mean times, the change with its 95% interval, and the verdict."""
     before, after = old.times.mean(axis=1), new.times.mean(axis=1)
     old_runs, new_runs = _as_one_workload(old), _as_one_workload(new)
-    tested = judge(welch(old_runs, new_runs, step=0), tolerance_pct=tolerance_pct)
+    few = min(old.times.shape[1], new.times.shape[1]) < MIN_RUNS
     with np.errstate(all="ignore"):
         margin, ratio = _margin(old_runs, new_runs), np.where(before > 0, after / before, np.nan)
         # In a ratio, the baseline's error grows and shrinks with the ratio itself (the delta method).
         change_pct, margin_pct = 100 * (ratio - 1), 100 * _margin(old_runs * ratio[:, None], new_runs) / before
         low, high = np.maximum(change_pct - margin_pct, -100), change_pct + margin_pct
-        (old_median, old_spread), (new_median, new_spread) = _typical(old_runs), _typical(new_runs)
-        shift = np.nan_to_num(np.log(new_median / old_median), nan=0, posinf=np.inf, neginf=-np.inf)
-        share = np.abs(new_median - old_median) / max(old_median.sum(), new_median.sum())
+        # A busy machine only ever adds time, so a real change shows in the fastest runs as well as the median.
+        shifts = [np.log(typical(new_runs) / typical(old_runs)) for typical in (_median, _fast_half)]
+        shift = np.fmin(*(np.sign(after - before) * shifts))
+        needed = _needed(old_runs, new_runs, same_work(old, new), noise, few)
 
-    unchanged = same_work(old, new)
-    is_witness = unchanged & (old_median > 0) & (new_median > 0) & (witnesses is None)
-    sizes = np.abs(shift[is_witness] if witnesses is None else witnesses)
-    median_drift, high_drift = (_quantile_of_others(sizes, np.abs(shift), is_witness, q) for q in (0.5, 0.75))
-    drift = np.nan_to_num(median_drift / MEDIAN_SIZE * stdtrit(len(sizes) - is_witness, DRIFT_LEVEL))
-    needed = np.maximum.reduce(
-        [
-            np.full(len(shift), np.log1p(tolerance_pct / 100)),
-            np.minimum(drift, LARGEST_DRIFT),
-            unchanged * np.fmin(SPREADS * (old_spread + new_spread), STILLNESS * high_drift),
-            (unchanged & (share < SMALL_SHARE)) * np.fmin(SMALL_CHANGE, 10 * STILLNESS * high_drift),
-        ]
-    )
-    few = min(old.times.shape[1], new.times.shape[1]) < MIN_RUNS
-    if few:
-        found = (share >= FEW_RUNS_SHARE) & (np.abs(shift) > FEW_RUNS_CHANGE)
-        otherwise = np.full(len(before), "inconclusive")
-    else:
-        found = tested["verdict"].isin(["regressed", "improved"]).to_numpy()
-        within = (np.abs([low, high]) <= tolerance_pct).all(axis=0) | ((before == 0) & (after == 0))
-        otherwise = np.where(within, "equivalent", "inconclusive")
-    # Each call's time is rounded on its own, so the errors of many calls partly cancel.
-    step = np.maximum(np.sqrt(old.calls) * old.tick, np.sqrt(new.calls) * new.tick)
-    real = found & (np.abs(shift) > needed) & exceeds(after - before, step) & ((after > before) == (shift > 0))
-    real |= (old.calls == 0) != (new.calls == 0)  # That something came or went is no matter of chance.
+    tested = judge(welch(old_runs, new_runs, step=0), tolerance_pct=tolerance_pct)["verdict"]
+    real = few | tested.isin(["regressed", "improved"]).to_numpy()
+    real &= (shift > np.maximum(needed, np.log1p(tolerance_pct / 100))) & exceeds(after - before, _step(old, new))
+    real |= ((old.calls == 0) != (new.calls == 0)) & (after != before)  # What came or went is no matter of chance.
+    within = (np.abs([low, high]) <= tolerance_pct).all(axis=0) | ((before == 0) & (after == 0))
     return pd.DataFrame(
         {
             "baseline_us": before,
             "candidate_us": after,
             "change_us": after - before,
-            "verdict": np.where(real & (after != before), direction(after - before), otherwise),
+            "verdict": np.select([real, within], [direction(after - before), "equivalent"], "inconclusive"),
             "change_pct": change_pct,
             "ci_low_pct": low,
             "ci_high_pct": high,
@@ -96,11 +106,20 @@ def same_work(old: Side, new: Side) -> np.ndarray:
     return np.isclose(old.calls, new.calls, rtol=0.02) & (old.shapes == new.shapes)
 
 
-def drifts(old: Side, new: Side) -> Floats:
-    """The log of the ratio of median times, for each row whose work is the same. Empty if those are too few to say."""
-    before, after = (np.median(_as_one_workload(side), axis=1) for side in (old, new))
-    alike = same_work(old, new) & (before > 0) & (after > 0)
-    return np.log(after[alike] / before[alike]) if alike.sum() >= _FEWEST_WITNESSES else np.empty(0)
+def _needed(old: Floats, new: Floats, same: np.ndarray, noise: Noise, few: bool) -> Floats:
+    """For each row, the largest shift that could be mere noise between the sessions."""
+    before, after = _median(old), _median(new)
+    small = np.abs(after - before) < (FEW_RUNS_SMALL_SHARE if few else SMALL_SHARE) * before.sum()
+    spread = (_spread(old) + _spread(new)) * (1 if noise.calm else NOISY_SPREADS)
+    # Work that is the same can still drift alone, as when memory is contended.
+    alone = np.where(same, np.maximum(spread, small * SMALL_FLOOR), 0)
+    needed = np.maximum(alone, max(noise.margin, FEW_RUNS_FLOOR if few else FLOOR))
+    return np.minimum(needed, MOST_SCATTERS * noise.scatter) if noise.calm else needed
+
+
+def _step(old: Side, new: Side) -> Floats:
+    """The timer's error in a run's total. Each call's time is rounded on its own, so their errors partly cancel."""
+    return np.maximum(np.sqrt(old.calls) * old.tick, np.sqrt(new.calls) * new.tick)
 
 
 def _as_one_workload(side: Side) -> Floats:
@@ -123,15 +142,15 @@ def _margin(old: Floats, new: Floats) -> Floats:
     return np.nan_to_num(stdtrit(degrees, 1 - LEVEL / 2) * np.sqrt(errors.sum(axis=0)))
 
 
-def _typical(times: Floats) -> tuple[Floats, Floats]:
-    """Each row's median, and its spread: half the range of its middle 80% of runs, in logs."""
-    low, median, high = np.quantile(times, [0.1, 0.5, 0.9], axis=1)
-    return median, np.where(low > 0, np.log(high / low) / 2, 0)
+def _median(times: Floats) -> Floats:
+    return np.median(times, axis=1)
 
 
-def _quantile_of_others(sizes: Floats, own: Floats, among: np.ndarray, level: float) -> Floats:
-    """For each row, a quantile of `sizes` without its `own` size where it is `among` them. NaN if too few are left."""
-    others = len(sizes) - among
-    ordered = np.append(np.sort(sizes), [np.nan, np.nan])
-    at = np.maximum(level * (others - 1), 0).astype(int)
-    return np.where(others >= _FEWEST_WITNESSES, ordered[at + (among & (own <= ordered[at]))], np.nan)
+def _fast_half(times: Floats) -> Floats:
+    return np.sort(times, axis=1)[:, : (times.shape[1] + 1) // 2].mean(axis=1)
+
+
+def _spread(times: Floats) -> Floats:
+    """Half the range of each row's middle 80% of runs, in logs."""
+    low, high = np.quantile(times, [0.1, 0.9], axis=1)
+    return np.log(np.divide(high, low, out=np.ones_like(low), where=low > 0)) / 2

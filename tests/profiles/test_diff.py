@@ -44,14 +44,38 @@ def test_sessions_of_one_configuration_seldom_differ():
     assert alarms <= 3 and fooled >= 25
 
 
-def test_everything_at_half_speed_is_still_a_regression():
-    diff = ProfileDiff(noisy(0), noisy(1, speed=2.1))
-    assert set(diff.operators["verdict"]) == {"regressed"}
-    assert diff.drift_pct == pytest.approx(110, abs=5)
+@pytest.mark.parametrize(("speed", "drift"), [(1.2, 0), (1.5, 0), (2.3, 0.05)])
+def test_everything_slower_is_a_regression(speed, drift):
+    diff = ProfileDiff(noisy(0), noisy(1, speed=speed, drift=drift))
+    assert {*diff.operators["verdict"], diff.totals["verdict"][0]} == {"regressed"}
+    assert diff.drift_pct == pytest.approx(100 * (speed - 1), rel=0.1)
+
+
+@pytest.mark.parametrize("runs", [4, 6, 21])
+@pytest.mark.parametrize("factor", [1.2, 1.5])
+def test_one_operator_slower_is_the_only_regression(runs, factor):
+    diff = ProfileDiff(noisy(0, runs, 0.01), noisy(1, runs, 0.01, Softmax=factor))
+    assert decided(diff.operators) == {"Softmax": "regressed"}
+
+
+@pytest.mark.parametrize("others", [[], [("b", "Add", 300)]])
+def test_a_model_of_one_or_two_operators(others):
+    old, alike, slow = (
+        read(session(*([("a", "Conv", us + 10 * n), *others] for n in range(4)))) for us in (1000, 1070, 1200)
+    )
+    assert decided(ProfileDiff(old, alike).operators) == {}
+    assert decided(ProfileDiff(old, slow).operators) == {"Conv": "regressed"}
+
+
+def test_runs_held_up_by_a_busy_machine_are_no_regression():
+    old, new = (
+        read(session(*([("a", "Conv", 1000 + n + wait * (n % 3 > 0))] for n in range(60)))) for wait in (0, 400)
+    )
+    assert decided(ProfileDiff(old, new).operators) == {}
 
 
 def test_the_tolerance_can_be_lowered():
-    sides = noisy(0, noise=0.002), noisy(1, noise=0.002, MatMul=1.06)
+    sides = noisy(0, noise=0.001), noisy(1, noise=0.001, MatMul=1.04)
     assert decided(ProfileDiff(*sides).operators) == {}
     assert decided(ProfileDiff(*sides, tolerance_pct=2).operators) == {"MatMul": "regressed"}
 

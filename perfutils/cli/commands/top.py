@@ -6,7 +6,7 @@ whatever its provider. For findings and charts, use hotspots.
 
 from typing import TYPE_CHECKING, Any
 
-from perfutils.notes import warn
+from perfutils.notes import collect, warn
 from perfutils.report.words import count, shorten, visible
 
 if TYPE_CHECKING:
@@ -24,6 +24,16 @@ _LONGEST_NAME = 100
 
 
 def main(flags: Any) -> None:
+    try:
+        with collect() as heard:
+            _print_tables(flags)
+    finally:
+        for note in heard:
+            if note.warning or flags.verbose:
+                warn(note.text)
+
+
+def _print_tables(flags: Any) -> None:
     from perfutils.profiles import read_profile
 
     whole = read_profile(flags.files, max_events=flags.max_events, demangler=flags.demangler)

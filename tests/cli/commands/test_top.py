@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from perfutils.cli.dispatch import dispatch
-from tests.profiles.traces import kernel, session, write
+from tests.profiles.traces import kernel, node, session, write
 
 
 @pytest.mark.parametrize(
@@ -45,6 +45,12 @@ def test_names_cannot_steer_the_terminal(tmp_path, capsys, warnings_heard):
     dispatch(["top", str(write(tmp_path / "p.json", session([("a", "\x1b[2J\nAdd", 5)]))), "-m"])
     assert r"\x1b[2J\nAdd" in capsys.readouterr().out
     assert "no" in warnings_heard[0]
+
+
+@pytest.mark.parametrize("flags", [[], ["-v"]])
+def test_verbose_says_what_was_assumed(tmp_path, warnings_heard, flags):
+    dispatch(["top", str(write(tmp_path / "p.json", [node("a", "Add", 0, 5)])), *flags])
+    assert ["counts as one run" in text for text in warnings_heard] == [True] * len(flags)
 
 
 def test_an_empty_file_is_bad_input(cli, tmp_path):

@@ -166,7 +166,7 @@ def tiny_nodes(profile: Profile) -> list[Finding]:
         Finding(
             "warning",
             f"Many nodes are tiny: {number(calls)} calls a run take under {TINY_US} µs each.",
-            f"They are {percent(100 * of_all)} of all calls, mostly {listing(ops)}. With their part of the gaps "
+            f"They are {percent(100 * of_all)} of all calls, mostly {listing(ops[:3])}. With their part of the gaps "
             f"between nodes they come to {percent(share)} of a run. The profiler's own work is in those gaps too.",
             "Fuse them with torch.compile or a CUDA graph, or use larger batches."
             if profile.dialect == PYTORCH

@@ -60,7 +60,7 @@ def test_different_shapes():
 
 def test_unconfirmed_changes():
     assert "only 1 run" in findings.unconfirmed_changes(ProfileDiff(noisy(0, runs=2), noisy(1)))[0].headline
-    diff = ProfileDiff(noisy(0), noisy(1, speed=1.25))
+    diff = ProfileDiff(noisy(0), noisy(1, speed=1.25, drift=0.05))
     together, unconfirmed = findings.unconfirmed_changes(diff)
     assert "moved together, by +2" in together.headline
     assert unconfirmed.headline.startswith("MatMul (+2")
