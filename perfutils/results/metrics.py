@@ -21,8 +21,8 @@ MAIN_METRICS = (
     "token_per_sec",
 )
 OPERATOR_METRIC = "op_time"
-# `bench` measures these once, or they are only rounding. They raise no alert unless --metric asks for them.
-INCIDENTAL_METRICS = ("first_session_creation", "max_output_error", "relative_output_error")
+# In `bench`, these hang on cold caches or are only rounding. They raise no alert unless --metric asks for them.
+INCIDENTAL_METRICS = ("cold_session_creation", "first_session_creation", "max_output_error", "relative_output_error")
 
 _RATE = re.compile(
     r"throughput|speed_?up|bandwidth|goodput|^provider_(node|time)_share$"
