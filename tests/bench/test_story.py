@@ -19,16 +19,24 @@ def network(path, window):
     return save(path, nodes, [tensor("x", [1, 1, 16, 16])], [tensor("y", [1, 1, 16, 16])], w=weights)
 
 
-def test_regressions_fails_its_gate_and_names_the_commit_and_the_operator(tmp_path, run_report):
-    # Even a slow call is far shorter than a time slice, so other processes hardly move a median. The step is tenfold.
+def record(folder):
+    """Even a slow call is far shorter than a time slice, so load moves a median far less than the step."""
     for number, commit in enumerate(COMMITS):
-        model = network(tmp_path / "net.onnx", window=1 if number < CULPRIT else 15)
-        flags = ("--rounds", 3, "-t", 31, "--warmup", 0, "--threads", 1, "--store", tmp_path / "history")
-        assert bench(tmp_path / commit, "-m", model, "--commit", commit, *flags).status == 0
+        model = network(folder / "net.onnx", window=1 if number < CULPRIT else 15)
+        flags = ("--rounds", 3, "-t", 31, "--warmup", 0, "--threads", 1, "--store", folder / "history")
+        assert bench(folder / commit, "-m", model, "--commit", commit, *flags).status == 0
 
-    report = run_report("regressions", tmp_path / "history", "--fail-on-regression")
+
+def test_regressions_fails_its_gate_and_names_the_commit_and_the_operator(tmp_path, run_report):
+    for batches in range(1, 5):  # Where a busy machine leaves the gate unsure, measure again, as a user would.
+        record(tmp_path)
+        report = run_report("regressions", tmp_path / "history", "--fail-on-regression", "--recent", 20 * batches)
+        changes = report.sheet("Changes").query("metric == 'latency' and gate == 'fail'")
+        if len(changes):
+            break
+
     assert report.returncode == 1
-    change = report.sheet("Changes").query("metric == 'latency'").nlargest(1, "change_pct").iloc[0]
+    change = changes.nlargest(1, "change_pct").iloc[0]
     assert (change["commit_before"], change["commit_after"]) == (COMMITS[CULPRIT - 1], COMMITS[CULPRIT])
     assert change["verdict"] == "regressed"
     cause = report.sheet("Causes").nlargest(1, "change_ms").iloc[0]

@@ -224,11 +224,12 @@ def _spread_pct(rows: pd.DataFrame) -> float:
 def _losses(table: pd.DataFrame) -> Iterator[Finding]:
     for backend, rows in list(table[table["verdict"] == "slower"].groupby("backend", sort=False))[:NAMED]:
         worst = next(rows.nsmallest(1, "gain_pct").itertuples())
+        where = f"At worst, on {worst.model}, it" if len(rows) > 1 else "It"
         if not math.isnan(worst.gain_pct):
             yield Finding(
                 "info",
                 f"{backend} is slower than {worst.baseline} on {listing(rows['model'], 2)}.",
-                f"On {worst.model} it takes {quantity(worst.latency_ms, 'ms')}, {percent(-worst.gain_pct)} more.",
+                f"{where} takes {quantity(worst.latency_ms, 'ms')}, {percent(-worst.gain_pct)} more.",
             )
 
 
