@@ -160,7 +160,8 @@ def providers(scratch: Path) -> None:
         f'[providers.OpenVINO]\npython = {python}\noptions = {{ device_type = "CPU" }}\n',
         encoding="utf-8",
     )
-    results = bench(scratch / "result", "--config", scratch / "bench.toml", "--dim", "sequence_length=64", "-t", 50)
+    settings = ["--dim", "sequence_length=64", "-t", 40, "--rounds", 8]
+    results = bench(scratch / "result", "--config", scratch / "bench.toml", *settings)
     shutil.rmtree(SAMPLES / "providers", ignore_errors=True)
     save(results, "providers/results.parquet")
 

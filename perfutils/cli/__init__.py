@@ -21,6 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     terminal.tolerate_any_text()
     if arguments is None:
         _leave_ascii_locale()
+        _spare_address_space()
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # A cancelled CI job cleans up as Ctrl-C does.
     previous = notes.listen(terminal.Warnings())
     try:
@@ -49,3 +50,12 @@ def _leave_ascii_locale() -> None:
         os.execve(
             sys.executable, [sys.executable, "-P", "-m", "perfutils", *sys.argv[1:]], {**os.environ, "PYTHONUTF8": "1"}
         )
+
+
+def _spare_address_space() -> None:
+    """Arrow's own allocator reserves a gigabyte that it may never use, which counts against `ulimit -v`."""
+    with suppress(ImportError):
+        import resource
+
+        if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+            os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")

@@ -82,4 +82,4 @@ def test_general_charts_bound_their_rows_and_bear_gaps():
     assert "The first 25 of 40" in as_image(charts.bars(frame, "name", "change_pct"))[1]
     assert "The first 30 of 38" in as_image(charts.forest(frame, "name"))[1]
     assert "The first 25 of 40" in as_image(charts.heatmap(frame[["change_pct"]]))[1]
-    assert charts.bars(frame[:0], "name", "change_pct") is None
+    assert charts.bars(frame[:0], "name", "change_pct") is charts.forest(frame, "name", count=0) is None

@@ -16,9 +16,9 @@ def bars(
     frame: pd.DataFrame, names: str, values: str, *, unit: str = "", colors: Any = None, count: int = 25
 ) -> Figure | None:
     """A horizontal bar for each of the first `count` rows. `unit` labels the axis; `colors` is one, or one per row."""
-    if frame.empty:
-        return None
     shown = frame.head(count)
+    if shown.empty:
+        return None
     chart, axes = _rows(shown[names], len(frame))
     amounts = shown[values].to_numpy(float)
     color = COLORS["main"] if colors is None else colors if isinstance(colors, str) else list(colors)[:count]
@@ -43,9 +43,9 @@ def forest(
 ) -> Figure | None:
     """A dot and an interval for each of the first `count` rows, coloured by verdict, over a band of ± `tolerance`."""
     frame = frame[np.isfinite(frame[values].to_numpy(float))]
-    if frame.empty:
-        return None
     shown = frame.head(count)
+    if shown.empty:
+        return None
     chart, axes = _rows(shown[names], len(frame))
     axes.axvline(0, color=COLORS["neutral"], linewidth=1)
     if tolerance:
