@@ -86,6 +86,7 @@ def test_each_kind_of_finding(values, options, severity, headline, passed):
 
 def test_too_little_history_is_not_called_good():
     assert told(analyse(rows([10, 10])))[0].startswith("Too little history to tell")
+    assert told(analyse(rows(["crash"] * 4)))[0] == "net failed in every run."
     assert told(analyse(rows(levels((30, 10)))))[0] == "Nothing regressed in 1 series of up to 30 runs."
 
 

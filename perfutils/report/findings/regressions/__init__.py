@@ -48,6 +48,8 @@ def regression_answer(
         opening += say.blame(_causes_of(worst, causes))
     elif bad := next(chain(_outages(failing), _drifts(_lasting(drifts)), _unconfirmed(suspicious)), None):
         opening = bad.headline
+    elif not checked and (dead := next(_outages(kinds["never worked"]), None)):
+        opening = dead.headline
     elif not checked:
         opening = f"Too little history to tell: a change needs {MIN_RUNS} runs of a series."
     elif good := next(chain(_changes(changes, causes), _drifts(drifts)), None):

@@ -156,6 +156,8 @@ def _spread(row: Any) -> str:
 
 
 def _power(row: Any, target_pct: float) -> str:
+    if row.detectable_pct == float("inf"):
+        return "A change cannot be given as a percentage of values at zero."
     found, goal = f"Five runs a side find a change of {percent(row.detectable_pct)}", percent(target_pct)
     if row.detectable_pct <= target_pct:
         return f"{found}."
