@@ -1,13 +1,55 @@
-from importlib import import_module
-from pathlib import Path
-from typing import Any
+"""Statistics: frames in, frames out. Nothing here reads a file or draws."""
 
+from perfutils.stats.causes import operator_times
+from perfutils.stats.changepoints import find_change_points
+from perfutils.stats.compare import (
+    compare_causes,
+    compare_context,
+    compare_failures,
+    compare_runs,
+    geometric_means,
+    pair_runs,
+    unpaired_series,
+)
+from perfutils.stats.pools import compare_pools
+from perfutils.stats.providers import compare_providers, provider_operators
+from perfutils.stats.regressions import (
+    fit_levels,
+    judge_alerts,
+    list_causes,
+    list_changes,
+    list_drifts,
+    list_outages,
+    list_series,
+    list_unconfirmed,
+    order_history,
+)
+from perfutils.stats.stability import assess_stability, count_ratings, rank_stability, stability_runs
 
-def __getattr__(name: str) -> Any:
-    here = Path(__file__).parent
-    for path in sorted([*here.glob("[a-z]*.py"), *here.glob("*/__init__.py")]):
-        if f'"{name}"' in path.read_text(encoding="utf-8"):
-            module = import_module(f"{__name__}.{path.stem if path.parent == here else path.parent.name}")
-            if name in getattr(module, "__all__", ()):
-                return getattr(module, name)
-    raise AttributeError(name)
+__all__ = [
+    "assess_stability",
+    "compare_causes",
+    "compare_context",
+    "compare_failures",
+    "compare_pools",
+    "compare_providers",
+    "compare_runs",
+    "count_ratings",
+    "find_change_points",
+    "fit_levels",
+    "geometric_means",
+    "judge_alerts",
+    "list_causes",
+    "list_changes",
+    "list_drifts",
+    "list_outages",
+    "list_series",
+    "list_unconfirmed",
+    "operator_times",
+    "order_history",
+    "pair_runs",
+    "provider_operators",
+    "rank_stability",
+    "stability_runs",
+    "unpaired_series",
+]

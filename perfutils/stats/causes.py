@@ -11,8 +11,6 @@ from perfutils.results.columns import group_ids, map_text
 from perfutils.results.metrics import OPERATOR_METRIC
 from perfutils.results.tags import decode_tags, encode_tags
 
-__all__ = ["operator_times"]
-
 EXPLAINED_PCT = 50  # Operators that account for less of a change than this are not its cause.
 
 _CONTEXT_RUNS = 5  # The runs on each side of a change whose context is compared.

@@ -9,8 +9,6 @@ from perfutils.stats.intervals import LEVEL, MIN_RUNS, Floats, holm, split, two_
 from perfutils.stats.noise import relative, residuals
 from perfutils.stats.stability import KEY, match_key
 
-__all__ = ["compare_pools"]
-
 _COMPARED = ["score", "cv_pct", "noise_pct", "detectable_pct", "max_min_ratio", "p99_p50_ratio"]
 _COMPARED_IN_PCT = ["mean", "median", "std", "iqr", "p99"]
 

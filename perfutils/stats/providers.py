@@ -17,8 +17,6 @@ from perfutils.results.tags import decode_tags, encode_tags
 from perfutils.stats.compare.verdicts import THRESHOLD_PCT
 from perfutils.stats.intervals import MIN_RUNS, TOLERANCE_PCT, exceeds, judge, welch
 
-__all__ = ["compare_providers", "provider_operators"]
-
 CASE = [name for name in IDENTITY if name != "backend"]  # One model, with its settings, on one machine.
 PERCENTILES = {"p50": 50, "p90": 90, "p99": 99}
 SESSIONS = ("first_session_ms", "session_ms", "cold_session_ms")  # The nearest first to what a new process pays.

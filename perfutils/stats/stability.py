@@ -13,8 +13,6 @@ from perfutils.stats.checks import name_series
 from perfutils.stats.intervals import MIN_RUNS, ROUNDING, Floats, detectable_pct, runs_needed, split, timer_steps
 from perfutils.stats.noise import Noise, measure_noise
 
-__all__ = ["assess_stability", "count_ratings", "rank_stability", "stability_runs"]
-
 RATINGS = {"Excellent": 90, "Good": 80, "Moderate": 60, "Poor": 0}  # The lowest score of each.
 WINDOW = 5  # Runs in a rolling mean or standard deviation.
 COARSE_PCT = 5.0  # A timer whose step is this much of the median limits what a benchmark can show.

@@ -1,13 +1,45 @@
-from importlib import import_module
-from pathlib import Path
-from typing import Any
+"""Charts: frames in, a matplotlib figure out, or None when there is nothing to draw."""
 
+from perfutils.report.charts.canvas import figure, label
+from perfutils.report.charts.coverage import coverage_calendar
+from perfutils.report.charts.general import bars, forest, heatmap
+from perfutils.report.charts.history import level_history, operator_changes, operator_history
+from perfutils.report.charts.profiles import (
+    both_sides_runs,
+    icicle,
+    memory_in_run,
+    pareto,
+    run_budget,
+    run_latencies,
+    run_timeline,
+    waterfall,
+)
+from perfutils.report.charts.providers import provider_accuracy, provider_gains, provider_latencies
+from perfutils.report.charts.stability import run_distributions, runs_over_time, score_bars, score_grid
 
-def __getattr__(name: str) -> Any:
-    here = Path(__file__).parent
-    for path in sorted([*here.glob("[a-z]*.py"), *here.glob("*/__init__.py")]):
-        if f'"{name}"' in path.read_text(encoding="utf-8"):
-            module = import_module(f"{__name__}.{path.stem if path.parent == here else path.parent.name}")
-            if name in getattr(module, "__all__", ()):
-                return getattr(module, name)
-    raise AttributeError(name)
+__all__ = [
+    "bars",
+    "both_sides_runs",
+    "coverage_calendar",
+    "figure",
+    "forest",
+    "heatmap",
+    "icicle",
+    "label",
+    "level_history",
+    "memory_in_run",
+    "operator_changes",
+    "operator_history",
+    "pareto",
+    "provider_accuracy",
+    "provider_gains",
+    "provider_latencies",
+    "run_budget",
+    "run_distributions",
+    "run_latencies",
+    "run_timeline",
+    "runs_over_time",
+    "score_bars",
+    "score_grid",
+    "waterfall",
+]

@@ -12,8 +12,6 @@ from matplotlib.figure import Figure
 
 from perfutils.report.words import shorten, visible
 
-__all__ = ["figure", "label"]
-
 # Okabe and Ito's colour-blind-safe palette.
 PALETTE = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#7A8594"]
 COLORS = {

@@ -11,8 +11,6 @@ from matplotlib.patches import Patch
 
 from perfutils.report.charts.canvas import COLORS, figure, label
 
-__all__ = ["coverage_calendar"]
-
 _MOST_COLUMNS = 35
 
 

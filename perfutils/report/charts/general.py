@@ -9,8 +9,6 @@ from matplotlib.figure import Figure
 from perfutils.report.charts.canvas import COLORS, figure, label
 from perfutils.report.words import number
 
-__all__ = ["bars", "forest", "heatmap"]
-
 
 def bars(
     frame: pd.DataFrame, names: str, values: str, *, unit: str = "", colors: Any = None, count: int = 25

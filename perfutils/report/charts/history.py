@@ -12,8 +12,6 @@ from perfutils.report.charts.canvas import COLORS, PALETTE, figure, label
 from perfutils.report.words import percent, quantity, short_commit
 from perfutils.results import IDENTITY
 
-__all__ = ["level_history", "operator_changes", "operator_history"]
-
 _MOST_MARKS = 6  # Changes annotated in one panel.
 _MOST_SHAPES = 400  # Beyond this many runs, the dots are drawn as an image.
 

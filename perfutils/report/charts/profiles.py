@@ -12,17 +12,6 @@ from matplotlib.ticker import MaxNLocator
 from perfutils.report.charts.canvas import COLORS, PALETTE, WIDTH, figure, label
 from perfutils.report.words import percent, quantity
 
-__all__ = [
-    "both_sides_runs",
-    "icicle",
-    "memory_in_run",
-    "pareto",
-    "run_budget",
-    "run_latencies",
-    "run_timeline",
-    "waterfall",
-]
-
 _PARTS = {
     "nodes_us": ("Nodes", COLORS["main"]),
     "copies_us": ("Copies", COLORS["bad"]),

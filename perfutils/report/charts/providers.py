@@ -10,8 +10,6 @@ from perfutils.report.charts.canvas import COLORS, PALETTE, figure, label
 from perfutils.report.charts.general import forest
 from perfutils.report.words import quantity
 
-__all__ = ["provider_accuracy", "provider_gains", "provider_latencies"]
-
 _MOST_PROVIDERS = 12
 _EXACT_PCT = 1e-4  # Below this, an error is fp32's rounding.
 

@@ -17,8 +17,6 @@ from perfutils.report.charts.general import heatmap
 from perfutils.report.words import number
 from perfutils.stats.stability import RATINGS, WINDOW
 
-__all__ = ["run_distributions", "runs_over_time", "score_bars", "score_grid"]
-
 _RATING_COLORS = dict(zip(RATINGS, [COLORS["good"], "#56B4E9", COLORS["warning"], COLORS["bad"]], strict=True))
 _MOST_DOTS = 40  # Of one series. With more runs, only the furthest get a dot.
 _LONGEST_LINE = 400

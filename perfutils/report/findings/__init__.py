@@ -1,13 +1,105 @@
-from importlib import import_module
-from pathlib import Path
-from typing import Any
+"""What the numbers mean, in words: frames in, and a list of `Finding`, an answer or headline figures out."""
 
+from perfutils.report.findings.compare import (
+    compare_answer,
+    compare_digest,
+    compare_figures,
+    compare_findings,
+    compare_gate,
+    side_findings,
+)
+from perfutils.report.findings.fetch import coverage_gaps, dataset_answer, dataset_log, failed_jobs, unmatched_tables
+from perfutils.report.findings.profiles import (
+    best_gain,
+    changed_graph,
+    changed_operators,
+    costly_conversions,
+    cpu_fallbacks,
+    different_shapes,
+    fused_nodes,
+    hotspots_answer,
+    hotspots_figures,
+    launch_times_only,
+    moved_nodes,
+    overlapping_work,
+    profile_diff_answer,
+    profile_diff_figures,
+    profile_faults,
+    slow_first_run,
+    time_outside_nodes,
+    tiny_nodes,
+    unconfirmed_changes,
+    uneven_runs,
+)
+from perfutils.report.findings.providers import (
+    provider_answer,
+    provider_figures,
+    provider_findings,
+    provider_matrix,
+    provider_profile_hint,
+)
+from perfutils.report.findings.regressions import (
+    regression_answer,
+    regression_figures,
+    regression_findings,
+    regression_gate,
+)
+from perfutils.report.findings.stability import (
+    interpret_stability,
+    pool_findings,
+    ranking_findings,
+    stability_answer,
+    stability_figures,
+    stability_findings,
+    stability_gate,
+)
 
-def __getattr__(name: str) -> Any:
-    here = Path(__file__).parent
-    for path in sorted([*here.glob("[a-z]*.py"), *here.glob("*/__init__.py")]):
-        if f'"{name}"' in path.read_text(encoding="utf-8"):
-            module = import_module(f"{__name__}.{path.stem if path.parent == here else path.parent.name}")
-            if name in getattr(module, "__all__", ()):
-                return getattr(module, name)
-    raise AttributeError(name)
+__all__ = [
+    "best_gain",
+    "changed_graph",
+    "changed_operators",
+    "compare_answer",
+    "compare_digest",
+    "compare_figures",
+    "compare_findings",
+    "compare_gate",
+    "costly_conversions",
+    "coverage_gaps",
+    "cpu_fallbacks",
+    "dataset_answer",
+    "dataset_log",
+    "different_shapes",
+    "failed_jobs",
+    "fused_nodes",
+    "hotspots_answer",
+    "hotspots_figures",
+    "interpret_stability",
+    "launch_times_only",
+    "moved_nodes",
+    "overlapping_work",
+    "pool_findings",
+    "profile_diff_answer",
+    "profile_diff_figures",
+    "profile_faults",
+    "provider_answer",
+    "provider_figures",
+    "provider_findings",
+    "provider_matrix",
+    "provider_profile_hint",
+    "ranking_findings",
+    "regression_answer",
+    "regression_figures",
+    "regression_findings",
+    "regression_gate",
+    "side_findings",
+    "slow_first_run",
+    "stability_answer",
+    "stability_figures",
+    "stability_findings",
+    "stability_gate",
+    "time_outside_nodes",
+    "tiny_nodes",
+    "unconfirmed_changes",
+    "uneven_runs",
+    "unmatched_tables",
+]

@@ -14,8 +14,6 @@ from perfutils.stats.compare.verdicts import MIN_HISTORY, THRESHOLD_PCT, VERDICT
 from perfutils.stats.intervals import MIN_RUNS
 from perfutils.stats.stability import COARSE_PCT
 
-__all__ = ["compare_answer", "compare_digest", "compare_figures", "compare_findings", "compare_gate", "side_findings"]
-
 NAMED = 5  # Regressions, improvements or failures that get a finding of their own. The rest share one.
 
 

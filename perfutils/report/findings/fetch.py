@@ -8,8 +8,6 @@ import pandas as pd
 from perfutils.report.finding import Finding
 from perfutils.report.words import count, listing, percent
 
-__all__ = ["coverage_gaps", "dataset_answer", "dataset_log", "failed_jobs", "unmatched_tables"]
-
 _FEW_RUNS = 5
 _MATCH = ["benchmark", "backend", "device"]
 

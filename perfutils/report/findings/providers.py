@@ -15,8 +15,6 @@ from perfutils.stats.compare.verdicts import THRESHOLD_PCT
 from perfutils.stats.intervals import MIN_RUNS
 from perfutils.stats.providers import SESSIONS
 
-__all__ = ["provider_answer", "provider_figures", "provider_findings", "provider_matrix", "provider_profile_hint"]
-
 NAMED = 5  # Findings of one kind. The tables have the rest.
 SLOW_REPAYMENT = 100  # Inferences
 LARGE_ERROR_PCT = 1.0
