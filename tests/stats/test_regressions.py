@@ -289,3 +289,10 @@ def test_assumptions_are_said():
 def test_senseless_options_are_refused(option):
     with pytest.raises(InputError, match="must be"):
         analyse(rows(FLAT), **option)
+
+
+def test_a_manifold_step_fails_the_gate_on_a_machine_with_two_speeds():
+    fast = [0.021, 0.022, 0.045, 0.017, 0.021, 0.053, 0.04, 0.05, 0.045]
+    slow = [0.566, 0.579, 0.571, 1.405, 0.519, 1.302, 1.216, 1.259, 0.723]
+    changes = analyse(rows(fast + slow)).changes
+    assert changes[["commit_after", "gate"]].to_numpy().tolist() == [["c9", "fail"]]

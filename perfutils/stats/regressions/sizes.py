@@ -67,13 +67,16 @@ def usual_inflation(history: pd.DataFrame) -> float:
 
 
 def _chance_of_step(before: Floats, after: Floats, least_inflation: float, tick: float) -> float:
+    start, end = level(before), level(after)
+    way = np.sign(end - start)
+    by_order = 0.0 if len(after) > _FEW else _chance_of_order(way * (before - start), way * (after - start))
+    if min(before.min(), after.min()) > 0:  # Noise grows with the level, and would swamp a manifold step.
+        before, after, tick = np.log(before), np.log(after), tick / math.sqrt(start) / math.sqrt(end)
     old, new = level(before), level(after)
     limit = max(SPIKE_SIGMAS * spread(np.r_[before - old, after - new]), abs(new - old))
     means = [old + np.clip(before - old, -limit, limit).mean(), new + np.clip(after - new, -limit, limit).mean()]
     fitted = np.repeat(means, [len(before), len(after)])
-    chance = chance_of_fit(np.r_[before, after], fitted, least_inflation, tick)
-    way = np.sign(new - old)
-    return chance if len(after) > _FEW else max(chance, _chance_of_order(way * (before - old), way * (after - old)))
+    return max(chance_of_fit(np.r_[before, after], fitted, least_inflation, tick), by_order)
 
 
 def _chance_of_order(before: Floats, after: Floats) -> float:
