@@ -16,7 +16,7 @@ from perfutils import files, notes, samples
 from perfutils.report import places, summary, tables
 from perfutils.report.finding import SEVERITIES, Finding
 from perfutils.report.provenance import notebook_parameters
-from perfutils.report.words import count
+from perfutils.report.words import count, opening
 
 _PAGE_BUDGET = 4_000_000  # Characters of charts and tables, which keeps a page under 5 MB.
 
@@ -56,7 +56,7 @@ class Report:
 
     def answer(self, text: str) -> None:
         """Give the answer to the notebook's question: a few plain sentences with numbers."""
-        self._summary["answer"] = text
+        self._summary["answer"] = text = opening(text)
         _show(f"<p><strong>{tables.text(text)}</strong></p>", text, place="notebook")
 
     def figures(self, values: Mapping[str, object]) -> None:
@@ -183,12 +183,12 @@ class Report:
 
     def _all_sheets(self, whole: dict[str, Any]) -> dict[str, pd.DataFrame]:
         """The notebook's sheets, between the findings and the notes."""
-        opening = [{"severity": "answer", "headline": whole["answer"]}] if whole["answer"] else []
+        leading = [{"severity": "answer", "headline": whole["answer"]}] if whole["answer"] else []
         if gate := whole["gate"]:
-            opening.append({"severity": f"gate {'passed' if gate['passed'] else 'failed'}", "headline": gate["reason"]})
+            leading.append({"severity": f"gate {'passed' if gate['passed'] else 'failed'}", "headline": gate["reason"]})
         about = [("warning", text) for text in whole["warnings"]] + [("note", text) for text in whole["notes"]]
         # As objects, since pandas' own strings refuse a file name that is not valid UTF-8.
-        first = pd.DataFrame(opening + whole["findings"], columns=[f.name for f in fields(Finding)], dtype=object)
+        first = pd.DataFrame(leading + whole["findings"], columns=[f.name for f in fields(Finding)], dtype=object)
         last = pd.DataFrame(about + summary.provenance(whole), columns=["item", "text"], dtype=object)
         return {
             "Findings": first,

@@ -55,6 +55,11 @@ def listing(items: Iterable[object], most: int = 3) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
+def opening(sentence: str) -> str:
+    """A sentence that starts with a label such as "latency of mv3" gets its article. A name keeps its own case."""
+    return re.sub(r"^(?=[a-z][a-z0-9_]* of )", "The ", sentence)
+
+
 def short_commit(commit: str) -> str:
     """The first 8 characters of a full hash. Any other label stays whole."""
     return commit[:8] if re.fullmatch(r"[0-9a-fA-F]{32,}", commit) else commit

@@ -114,13 +114,15 @@ def _despiked(y: Floats, stairs: Floats) -> Floats:
 
 def _is_abrupt(before: Floats, after: Floats, needed: float, min_change_pct: float) -> bool:
     """Whether there is a large step here even when a slope may explain all that it can."""
-    y, step = _joined(before, after)
+    on_logs = min(before.min(), after.min()) > 0  # Noise grows with the level, and would hide a manifold step.
+    y, step = _joined(np.log(before), np.log(after)) if on_logs else _joined(before, after)
     design = np.column_stack([np.ones(len(y)), np.linspace(-1, 1, len(y)), step])
     inverse = np.linalg.inv(design.T @ design)
     middle, _, size = coefficients = inverse @ design.T @ y
     residuals = y - design @ coefficients
     variance = residuals @ residuals / (len(y) - 3) * inverse[2, 2] * inflation(residuals)
-    return bool(size**2 >= needed * variance) and is_large(middle, middle + size, min_change_pct)
+    old, new = (1.0, math.exp(min(abs(size), 100))) if on_logs else (middle, middle + size)
+    return bool(size**2 >= needed * variance) and is_large(old, new, min_change_pct)
 
 
 def _is_sloping(before: Floats, after: Floats) -> bool:

@@ -31,7 +31,10 @@ def first_operator(causes: pd.DataFrame) -> dict[str, Any]:
 def blame(causes: pd.DataFrame) -> str:
     """A sentence for an answer, with a space before it, that names the first operator; or ""."""
     first = first_operator(causes)
-    return f" {first['op']} accounts for {percent(first['share_pct'])} of that." if first else ""
+    if not first:
+        return ""
+    share = "all" if first["share_pct"] > 100.5 else percent(first["share_pct"])  # Others may have got faster.
+    return f" {first['op']} accounts for {share} of that."
 
 
 def cause_sentence(causes: pd.DataFrame) -> str:
