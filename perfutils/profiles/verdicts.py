@@ -61,7 +61,9 @@ def session_noise(old: Side, new: Side) -> Noise:
     common = float(np.median(shifts))
     # The largest is set aside, as it may be the very change in question.
     drift, scatter = (float(np.quantile(np.sort(np.abs(moves))[:-1], 0.75)) for moves in (shifts, shifts - common))
-    return Noise(common, drift, scatter, scatter <= min(CALM_ERRORS * np.median(errors), CALM_SCATTER))
+    # A few rows can agree better than their own error by luck, and would make the sessions look flawless.
+    error = float(np.median(errors))
+    return Noise(common, drift, max(scatter, error), scatter <= min(CALM_ERRORS * error, CALM_SCATTER))
 
 
 def verdicts(old: Side, new: Side, tolerance_pct: float, noise: Noise) -> pd.DataFrame:
@@ -110,6 +112,7 @@ def _needed(old: Floats, new: Floats, same: np.ndarray, noise: Noise, few: bool)
     """For each row, the largest shift that could be mere noise between the sessions."""
     before, after = _median(old), _median(new)
     small = np.abs(after - before) < (FEW_RUNS_SMALL_SHARE if few else SMALL_SHARE) * before.sum()
+    small &= not (noise.calm and abs(noise.common) > noise.margin)  # When everything moved, small rows did too.
     spread = (_spread(old) + _spread(new)) * (1 if noise.calm else NOISY_SPREADS)
     # Work that is the same can still drift alone, as when memory is contended.
     alone = np.where(same, np.maximum(spread, small * SMALL_FLOOR), 0)

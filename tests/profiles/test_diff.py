@@ -74,6 +74,16 @@ def test_runs_held_up_by_a_busy_machine_are_no_regression():
     assert decided(ProfileDiff(old, new).operators) == {}
 
 
+def test_operators_that_agree_by_luck_do_not_make_a_small_one_a_regression():
+    """The large operators repeat exactly from session to session, though their runs vary by 10%."""
+
+    def profile(small):
+        times = {"Conv": 9000, "Resize": 3000, "Softmax": 1000, "MaxPool": small}
+        return read(session(*([(op, op, int(us * (1 + n % 3 / 20))) for op, us in times.items()] for n in range(13))))
+
+    assert decided(ProfileDiff(profile(100), profile(115)).operators) == {}
+
+
 def test_the_tolerance_can_be_lowered():
     sides = noisy(0, noise=0.001), noisy(1, noise=0.001, MatMul=1.04)
     assert decided(ProfileDiff(*sides).operators) == {}
