@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from perfutils.errors import InputError
 
 if TYPE_CHECKING:
+    from perfutils import stats
     from perfutils.profiles import read_profile
     from perfutils.services.kusto import query_kusto
     from perfutils.sides import read_sides
@@ -28,6 +29,7 @@ __all__ = [
     "read_results",
     "read_runs",
     "read_sides",
+    "stats",
 ]
 
 _HOMES = {
@@ -43,6 +45,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "stats":
+        return import_module("perfutils.stats")
     if name not in _HOMES:
         raise AttributeError(f"module 'perfutils' has no attribute {name!r}")
     return getattr(import_module(f"perfutils.{_HOMES[name]}"), name)

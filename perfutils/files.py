@@ -44,6 +44,11 @@ def locate(source: Source) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111 (Path.expanduser raises on a name such as ~$book.xlsx)
 
 
+def as_source(path: Path) -> str:
+    """The path as text that any table, report or store can hold."""
+    return samples.by_name(str(path)).encode("utf-8", "replace").decode()
+
+
 def expand(*sources: Source | Iterable[Source]) -> list[Found]:
     """Each file of `sources` (files, folders, globs, or lists of them) once, in a stable order.
 

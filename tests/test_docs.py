@@ -102,7 +102,7 @@ def test_the_workflow_keeps_history_and_stops_a_slower_pull_request(bash, tmp_pa
     assert stored[["commit", "branch"]].to_numpy().tolist() == [[base, "main"]] * 5
 
     assert run_job("pull_request", GITHUB_SHA=commit(layers=30), GITHUB_HEAD_REF="deeper", BASE=base) == [1, 0]
-    assert re.search("Gate failed.*MatMul", summary.read_text(encoding="utf-8"), re.DOTALL)
+    assert re.search("Gate failed.*chain.* regressed", summary.read_text(encoding="utf-8"), re.DOTALL)
     assert (tmp_path / "reports/compare/compare.html").exists()
 
 

@@ -82,7 +82,7 @@ def test_a_page_works_offline_and_gives_its_answer_first(demo, open_page, name):
     page = open_page(demo / name / f"{name}.html")
     assert "sample data" in page.inner_text(".banner")
     assert page.inner_text(".answer") == summary(demo / name, name)["answer"] != ""
-    assert str(Path(samples.__file__).parents[2]) not in page.content()
+    assert page.content().count(str(Path(samples.__file__).parents[2])) == 0
     assert page.locator(".answer").bounding_box()["y"] < 300
     assert page.locator(".chart").count() == page.locator(".chart[aria-label], .chart img[alt]").count() > 0
     block = page.locator(".table:has(input:visible)").first

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from perfutils import files, formats, samples
+from perfutils import files, formats
 from perfutils.errors import InputError
 from perfutils.formats.base import File, Options, Reading
 from perfutils.formats.collection import collect
@@ -31,7 +31,7 @@ def read_files(found: list[files.Found], options: Options, strict: bool) -> tupl
         try:
             if read := formats.read_folder(folder, [path for path in inside if path not in claimed], options):
                 title, claim = read
-                readings.append((folder, _source(folder), claim.results))
+                readings.append((folder, files.as_source(folder), claim.results))
                 claimed.update(claim.files)
                 titles[title] += 1
         except InputError as error:
@@ -48,7 +48,7 @@ def read_files(found: list[files.Found], options: Options, strict: bool) -> tupl
             except InputError as error:
                 skip(error, named)
             else:
-                readings.append((path, _source(path), reading))
+                readings.append((path, files.as_source(path), reading))
                 titles[title] += 1
     if titles:
         note("Read " + "; ".join(f"{count:,} × {title}" for title, count in titles.items()) + ".")
@@ -74,8 +74,3 @@ def _folders(paths: list[Path]) -> list[tuple[Path, list[Path]]]:
             if parts[:depth] in below:
                 below[parts[:depth]] += held
     return [(Path(*parts), held) for parts, held in below.items()]
-
-
-def _source(path: Path) -> str:
-    """The path as text that any report or store can hold. A bundled sample's does not say where it is installed."""
-    return samples.by_name(str(path)).encode("utf-8", "replace").decode()

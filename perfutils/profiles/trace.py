@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from perfutils.errors import InputError
+from perfutils.files import as_source
 from perfutils.notes import note, warn
 from perfutils.profiles import launches
 from perfutils.profiles.blocks import WHAT_TO_GIVE
@@ -78,7 +79,7 @@ def assemble(events: Events) -> Trace:
             {
                 "step": [timeline.kinds[kind].name for kind in setup.kind],
                 "dur_us": _us(setup.end - setup.start),
-                "source": str(events.path),
+                "source": as_source(events.path),
             }
         ),
         faults,
@@ -177,7 +178,7 @@ def _faults(events: Events, dropped: str, runs: int, left_out: int) -> pd.DataFr
         warn(f"{events.path}: {text}")
     if left_out and not (events.cut or dropped):
         warn(f"{events.path}: left out {left_out:,} node event(s) that lie outside every run.")
-    return pd.DataFrame({"source": str(events.path), "fault": list(found), "detail": list(found.values())})
+    return pd.DataFrame({"source": as_source(events.path), "fault": list(found), "detail": list(found.values())})
 
 
 def _run_table(timeline: Timeline, runs: Spans) -> pd.DataFrame:
@@ -195,7 +196,7 @@ def _run_table(timeline: Timeline, runs: Spans) -> pd.DataFrame:
             "executor_start_us": _us(first - runs.start),
             "executor_end_us": _us(last - runs.start),
             "thread": np.asarray(timeline.text("thread", runs)),
-            "source": str(timeline.path),
+            "source": as_source(timeline.path),
         }
     )
 

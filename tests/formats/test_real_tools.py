@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import shutil
 import statistics
 import subprocess
@@ -90,7 +91,8 @@ def test_pytest_benchmark(tmp_path):
     test = "import time\ndef test_nap(benchmark): benchmark.pedantic(time.sleep, (0.002,), rounds=4)\n"
     (tmp_path / "test_x.py").write_text(test, encoding="utf-8")
     command = [sys.executable, "-m", "pytest", "-p", "no:hypothesispytest", "--benchmark-json=out.json"]
-    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    env = {name: value for name, value in os.environ.items() if "XDIST" not in name}  # They turn its timing off.
+    subprocess.run(command, cwd=tmp_path, env=env, check=True, capture_output=True)
     table = read_results(tmp_path / "out.json")
     assert table["benchmark"].tolist() == ["test_x.py::test_nap"] * 4
     assert table["value"].min() >= 2

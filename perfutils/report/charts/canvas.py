@@ -34,6 +34,7 @@ _LARGEST_SVG = 250_000
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "perfutils",
+    "font.sans-serif": ["DejaVu Sans"],
     "font.size": 9.5,
     "text.color": COLORS["ink"],
     "axes.prop_cycle": cycler(color=PALETTE),
