@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -10,11 +11,14 @@ from typing import Any, TextIO
 TERMINAL_VARIABLE = "PERFUTILS_TERMINAL"
 """The runner names its terminal here, since a kernel's own stderr goes into the notebook."""
 
+_LOCK = threading.RLock()
+
 
 def progress(total: float | None, label: str, unit: str = "it") -> Any:
     """A tqdm bar for a `with` block. It appears on a terminal once the work has taken half a second."""
     from tqdm import tqdm
 
+    tqdm.set_lock(_LOCK)  # Its own lock starts a helper process from Python 3.14, which complains if we are killed.
     terminal = _runner_terminal() or (sys.stderr if sys.stderr and sys.stderr.isatty() else None)
     return tqdm(
         total=total,

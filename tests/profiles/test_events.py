@@ -153,7 +153,7 @@ def test_other_invalid_json_that_profilers_write(old, new, name, warnings_heard)
         (DATA.replace(b'"dur" :21', b'"dur :21'), "line 8: the JSON is damaged"),
         (DATA + DATA, "second profile"),
         (b"[" * 100_000, "nested deeper"),
-        (DATA.replace(b'"dur" :21', b'"x": ' + b"[" * 5000 + b"]" * 5000), "nested deeper"),
+        (DATA.replace(b'"dur" :21', b'"x": ' + b"[" * 500_000 + b"]" * 500_000), "nested deeper"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
