@@ -74,7 +74,7 @@ def test_the_index_links_every_report_and_starts_with_the_regression(demo, open_
     page = open_page(demo / "index.html")
     links = [card.get_attribute("href") for card in page.locator("a.card").all()]
     assert sorted(links) == [f"{name}/{name}.html" for name in NAMES]
-    assert "Resize" in page.locator("a.card").first.inner_text()
+    assert all(words in page.locator("a.card").first.inner_text() for words in ("Resize", "gate failed"))
 
 
 @each_notebook

@@ -7,7 +7,8 @@ from perfutils.runner.notebook import Notebook, bundled
 _STORY = ["regressions", "compare", "profile_diff", "hotspots", "providers", "stability", "fetch"]
 _INTRO = (
     "Each report below is one notebook, run on real ONNX Runtime recordings that come with perfutils. "
-    "Start with the first: one commit changed a model, and the report finds the commit and names the operator."
+    "Start with the first: one commit changed a model, "
+    "and the report fails its gate and names the commit and the operator."
 )
 
 
@@ -20,7 +21,8 @@ def main(flags: Flags) -> None:
 
     folder = files.locate(flags.output_dir) if flags.output_dir else reports_folder() / "demo"
     for name in [name for name in _STORY if name in bundled()]:
-        report = run_report(Notebook.read(bundled()[name]), {}, str(folder / name))
+        values = {"fail_on_regression": True} if name == "regressions" else {}
+        report = run_report(Notebook.read(bundled()[name]), values, str(folder / name))
         print(f"{report.summary['title']}\n  {report.summary['answer']}\n  {report.page}\n", flush=True)
     from perfutils.runner.index import write_index
 
