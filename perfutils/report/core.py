@@ -16,7 +16,7 @@ from perfutils import files, notes, samples
 from perfutils.report import places, summary, tables
 from perfutils.report.finding import SEVERITIES, Finding
 from perfutils.report.provenance import notebook_parameters
-from perfutils.report.words import count, opening
+from perfutils.report.words import count
 
 _PAGE_BUDGET = 4_000_000  # Characters of charts and tables, which keeps a page under 5 MB.
 
@@ -56,7 +56,7 @@ class Report:
 
     def answer(self, text: str) -> None:
         """Give the answer to the notebook's question: a few plain sentences with numbers."""
-        self._summary["answer"] = text = opening(text)
+        self._summary["answer"] = text
         _show(f"<p><strong>{tables.text(text)}</strong></p>", text, place="notebook")
 
     def figures(self, values: Mapping[str, object]) -> None:

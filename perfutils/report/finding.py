@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from perfutils.report.words import opening
-
 Severity = Literal["problem", "warning", "info", "good"]
 SEVERITIES: tuple[str, ...] = get_args(Severity)
 """Worst first."""
@@ -23,6 +21,5 @@ class Finding:
     next_step: str = ""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "headline", opening(self.headline))
         if self.severity not in SEVERITIES:
             raise ValueError(f"a finding's severity is one of {', '.join(SEVERITIES)}, not {self.severity!r}")

@@ -55,7 +55,7 @@ def listing(items: Iterable[object], most: int = 3) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
-def opening(sentence: str) -> str:
+def with_article(sentence: str) -> str:
     """A sentence that starts with a label such as "latency of mv3" gets its article. A name keeps its own case."""
     return re.sub(r"^(?=[a-z][a-z0-9_]* of )", "The ", sentence)
 

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perfutils.report import charts, tables
+from perfutils.report import Finding, charts, tables
 from perfutils.report.charts.canvas import as_image, figure, label
-from perfutils.report.words import count, listing, number, opening, percent, quantity
+from perfutils.report.words import count, listing, number, percent, quantity, with_article
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ from perfutils.report.words import count, listing, number, opening, percent, qua
         (listing("abcdef"), "a, b, c and 3 more"),
         (listing("ab"), "a and b"),
         (
-            opening("peak_memory of mv3 rose.") + opening("mv3 is one of two."),
+            with_article("peak_memory of mv3 rose.") + with_article("mv3 is one of two."),
             "The peak_memory of mv3 rose.mv3 is one of two.",
         ),
     ],
@@ -87,3 +87,7 @@ def test_general_charts_bound_their_rows_and_bear_gaps():
     assert "The first 30 of 38" in as_image(charts.forest(frame, "name"))[1]
     assert "The first 25 of 40" in as_image(charts.heatmap(frame[["change_pct"]]))[1]
     assert charts.bars(frame[:0], "name", "change_pct") is charts.forest(frame, "name", count=0) is None
+
+
+def test_a_users_headline_stays_as_typed():
+    assert Finding("info", "all of the models load.").headline == "all of the models load."
