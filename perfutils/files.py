@@ -50,7 +50,7 @@ def as_source(path: Path) -> str:
 
 
 def expand(*sources: Source | Iterable[Source]) -> list[Found]:
-    """Each file of `sources` (files, folders, globs, or lists of them) once, in a stable order.
+    """Each file of `sources` (files, folders, globs, or lists of them) once, by name, and run2 before run10.
 
     In folders and globs, hidden files, Excel's lock files and perfutils' own reports are passed over.
     """
@@ -62,7 +62,7 @@ def expand(*sources: Source | Iterable[Source]) -> list[Found]:
         elif os.path.exists(path):  # noqa: PTH110
             found[os.path.abspath(path)] = Found(path, named=True)  # noqa: PTH100
             continue
-        elif matches := sorted(glob.glob(str(path), recursive=True)):  # noqa: PTH207 (patterns may be absolute)
+        elif matches := sorted(glob.glob(str(path), recursive=True), key=_by_number):  # noqa: PTH207 (patterns may be absolute)
             files = _without_reports((file for match in matches for file in _walk(Path(match))), source)
         else:
             cause = "no file matches this pattern" if re.search(r"[*?]", str(path)) else "no such file or folder"
@@ -77,6 +77,11 @@ def flatten(sources: Iterable[Source | Iterable[Source]]) -> list[Source]:
     return [one for item in sources for one in ([item] if isinstance(item, str | os.PathLike) else item)]
 
 
+def _by_number(name: str) -> tuple[str, str]:
+    """A key that puts run2 before run10."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name), name
+
+
 def _walk(path: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
     if not path.is_dir():
         if not path.name.startswith("~$"):
@@ -85,7 +90,7 @@ def _walk(path: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
     if (real := path.resolve()) in above:
         return
     try:
-        entries = sorted(os.scandir(path), key=lambda entry: entry.name)
+        entries = sorted(os.scandir(path), key=lambda entry: _by_number(entry.name))
     except OSError as error:
         warn(f"Skipped the folder {path}: {_cause(error)}.")
         return

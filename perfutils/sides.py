@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from perfutils.errors import InputError, suggest
-from perfutils.notes import note
-from perfutils.results import IDENTITY
-from perfutils.results.columns import group_ids
+from perfutils.notes import note, warn
+from perfutils.results import IDENTITY, SERIES, series_labels
+from perfutils.results.columns import BRANCH_PREFIX, group_ids
 from perfutils.results.narrowing import of_commits
 from perfutils.sources import read_runs
+from perfutils.stats.changepoints import find_change_points
 from perfutils.stores import is_store
-
-__all__ = ["read_sides"]
+from perfutils.words import listing, short_commit
 
 
 class Sides(NamedTuple):
@@ -27,11 +27,12 @@ def read_sides(baseline: str, candidate: str, store: str | None = None, **option
     """The runs of each side and, given a store, the history of the baseline's branch. `options` are `read_runs`'s.
 
     A side is anything that `read_runs` takes. With a store it may also be a commit there, whole or shortened,
-    or a branch, which stands for its newest commit.
+    or a branch, which stands for its newest commit. `branch`, `since` and `until` then narrow only the store.
     """
     if not store:
         return Sides(read_runs(baseline, **options), read_runs(candidate, **options), None)
     stored = read_runs(store, **options)
+    options = options | dict.fromkeys(["branch", "since", "until"])
     new = _side(str(candidate), stored, store, options)
     old = _side(str(baseline), stored, store, options, wanted=new)
     branches = old["branch"][old["branch"].isin(stored["branch"].unique()) & (old["branch"] != "")]
@@ -47,7 +48,7 @@ def _side(
         return stored[stored["commit"] == name]
     if name not in branches and _is_source(name):
         return read_runs(name, **options)
-    for branch in (name, name.removeprefix("refs/heads/"), name.removeprefix("origin/")):
+    for branch in (name, name.removeprefix(BRANCH_PREFIX), name.removeprefix("origin/")):
         if branch in branches:
             return _newest(stored[stored["branch"] == branch], wanted)
     if not re.fullmatch(r"[0-9a-fA-F]+", name) or not commits:
@@ -63,21 +64,40 @@ def _is_source(name: str) -> bool:
 
 
 def _newest(runs: pd.DataFrame, wanted: pd.DataFrame | None) -> pd.DataFrame:
-    """A branch's newest commit. A series in `wanted` which that commit lacks comes from the newest that has it."""
+    """A branch's newest commit. What `wanted` has and that commit lacks comes from the newest commit that has it."""
     # A commit keeps its place when it is measured again.
     when = runs["commit_time"].groupby(runs["commit"]).transform("min")
     when = when.fillna(runs["time"].groupby(runs["commit"]).transform("min"))
     runs = runs.loc[when.sort_values(kind="stable", na_position="first").index]
     branch, tip = runs["branch"].iloc[-1], runs["commit"].iloc[-1]
-    note(f"Branch {branch} stands for " + (f"its newest commit, {tip}." if tip else "its runs that name no commit."))
     keep = runs["commit"] == tip
+    if not tip:
+        note(f"The runs of branch {branch} name no commit, so it stands for those since each benchmark last changed.")
+        return _since_last_change(runs[keep])
+    note(f"Branch {branch} stands for its newest commit, {tip}.")
     if wanted is not None:
-        ids = group_ids(pd.concat([runs[IDENTITY], wanted[IDENTITY]]), IDENTITY)
-        own = pd.Series(ids[: len(runs)], runs.index)
-        older = ~keep & own.isin(ids[len(runs) :]) & (runs["commit"] == runs["commit"].groupby(own).transform("last"))
+        benchmarks = _newest_of(runs, wanted, IDENTITY)
+        series = _newest_of(runs.dropna(subset="value"), wanted.dropna(subset="value"), SERIES)
+        older = ~keep & (runs.index.isin(benchmarks) | runs.index.isin(series))
         if older.any():
-            note(
-                f"{own[older].nunique():,} benchmarks did not run at {tip}, so their newest runs on {branch} are used."
-            )
+            names = listing(series_labels(runs.loc[older, IDENTITY]).unique())
+            warn(f"Results are missing at {short_commit(tip)}, so {branch}'s newest earlier ones are used for {names}.")
         keep |= older
     return runs[keep]
+
+
+def _newest_of(runs: pd.DataFrame, wanted: pd.DataFrame, by: list[str]) -> pd.Index:
+    """For each group that is in `wanted` too, the runs of its newest commit."""
+    ids = group_ids(pd.concat([runs[by], wanted[by]]), by)
+    own = pd.Series(ids[: len(runs)], runs.index)
+    return runs.index[own.isin(ids[len(runs) :]) & (runs["commit"] == runs["commit"].groupby(own).transform("last"))]
+
+
+def _since_last_change(runs: pd.DataFrame) -> pd.DataFrame:
+    """Each benchmark's runs from the newest change in any of its metrics on."""
+    place = pd.Series(group_ids(runs, [*IDENTITY, "run"]), runs.index)
+    start = pd.Series(0, runs.index)
+    for _, values in runs["value"].groupby(group_ids(runs, SERIES)):
+        if cuts := find_change_points(values):
+            start[values.index] = place[values.index[cuts[-1]]]
+    return runs[place >= start.groupby(group_ids(runs, IDENTITY)).transform("max")]

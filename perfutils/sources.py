@@ -122,7 +122,7 @@ def read_runs(
         wanted = {name: runs[name][lone].unique().tolist() for name in ("benchmark", "metric")}
         results = origin.read(**asdict(replace(filters, **wanted))) if lone.any() else results_table()
         runs = split_runs(runs, lone, results)
-    return narrowing.with_units_apart(narrowing.without_tags(runs, ignored))
+    return narrowing.with_whole_commits(narrowing.with_units_apart(narrowing.without_tags(runs, ignored)))
 
 
 class _Table:

@@ -112,8 +112,8 @@ def test_runs_are_the_same_from_a_table_and_a_store(history, options, expected):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"metric": "latency"}, "no metric 'latency'. Choose from: t"),
-        ({"models": "c"}, "no run has benchmark 'c'. Choose from: a, b"),
+        ({"metric": "latency"}, "no metric 'latency'. Choose from t"),
+        ({"models": "c"}, "no run has benchmark 'c'. Choose from a and b"),
         ({"devices": "x"}, "name no device"),
         ({"since": "2026-01-01"}, "span 2025-06-01 00:00 to 2025-06-03"),
         ({"commit": "abcdef"}, "could be abcdef12 or abcdef34"),
@@ -140,3 +140,44 @@ def test_values_in_unrelated_units_never_share_a_series(warnings_heard):
     runs = read_runs(results_table({"metric": "t", "unit": unit, "value": 1} for unit in ("s", "us", "")))
     assert runs["tags"].tolist() == ['{"unit": "ms"}', '{"unit": "ms"}', '{"unit": "none"}']
     assert "cannot be converted" in warnings_heard[0]
+
+
+def runs_with(**columns):
+    return results_table(pd.DataFrame(columns).assign(metric="latency", value=lambda rows: rows.index + 1.0))
+
+
+def test_a_shortened_hash_is_its_commit_only_where_that_is_sure():
+    given = ["abc1234", "abc1234" + "f" * 33, "ABC1234FF", "def456", "def4560", "def4561", "100000", "1000001"]
+    assert read_runs(runs_with(commit=given))["commit"].tolist() == [given[1]] * 3 + given[3:]
+
+
+@pytest.mark.parametrize(
+    ("branches", "kept", "warns"),
+    [
+        (["", "", "", "main", "main"], [1, 2, 3, 4, 5], False),
+        (["", "", "", "topic", "main"], [1, 2, 3, 5], True),
+        (["main", "refs/heads/main", "topic"], [1, 2], False),
+        (["main", "main", ""], [1, 2], True),
+        (["topic", "topic", "main"], [1, 2], True),
+    ],
+)
+def test_following_one_branch(branches, kept, warns, warnings_heard):
+    assert read_runs(runs_with(branch=branches), one_branch=True)["value"].tolist() == kept
+    assert bool(warnings_heard) == warns
+
+
+@pytest.mark.parametrize("pattern", ["", "*.csv"])
+def test_files_with_no_times_go_by_their_numbers(tmp_path, pattern, warnings_heard):
+    for number in range(1, 12):
+        (tmp_path / f"run{number}.csv").write_text(f"latency (ms)\n{number}\n", encoding="utf-8")
+    assert read_runs(tmp_path / pattern)["value"].tolist() == list(range(1, 12))
+    assert ["run1, run2, run3 and 8 more name no benchmark" in text for text in warnings_heard] == [True]
+
+
+def test_files_of_different_models_raise_no_warning_until_one_repeats_another(tmp_path, warnings_heard):
+    for name in ("resnet18", "resnet50"):
+        (tmp_path / f"{name}.csv").write_text(f"model,latency (ms)\n{name},3\n", encoding="utf-8")
+    assert (len(read_runs(tmp_path)), warnings_heard) == (2, [])
+    (tmp_path / "second.csv").write_bytes((tmp_path / "resnet18.csv").read_bytes())
+    assert len(read_runs(tmp_path)) == 2
+    assert ["second.csv: has the same values as" in text for text in warnings_heard] == [True]

@@ -7,7 +7,7 @@ import textwrap
 from typing import Any
 
 from perfutils.notes import Note
-from perfutils.report.words import shorten, visible
+from perfutils.words import shorten, visible
 
 _MOST_FINDINGS = 12
 

@@ -14,10 +14,10 @@ from perfutils.errors import InputError, suggest
 from perfutils.formats.executorch import Group, group_results, pool_of
 from perfutils.formats.tables.titles import group_labels, without_pool
 from perfutils.notes import warn
-from perfutils.report.words import listing
 from perfutils.results import results_table, series_labels
 from perfutils.results.filters import Choice, as_list
 from perfutils.services.hud import GROUP_FIELDS
+from perfutils.words import listing
 
 DEVICE_POOLS = {"apple_iphone_15_private": "iphone", "samsung_s22_private": "samsung"}
 LABELS = ["benchmark", "backend", "device", "os", "pool"]
@@ -137,7 +137,7 @@ def select_tables(
 
 def _chosen(tables: list[Group], filters: dict[str, list[str]]) -> list[Group]:
     for pool in set(filters["device"]) - set(DEVICE_POOLS):
-        raise InputError(f"there is no device pool {pool!r}. Choose from: {', '.join(DEVICE_POOLS)}.")
+        raise InputError(f"there is no device pool {pool!r}. Choose from {', '.join(DEVICE_POOLS)}.")
     chosen = [table for table in tables if _passes(table, filters)]
     for field, wanted in filters.items():
         present = sorted({str(table["groupInfo"].get(field)) for table in tables})

@@ -16,7 +16,7 @@ OUTPUT_TYPES = ("excel", "csv", "json", "print", "df")
 def write(pools: dict[str, list[Group]], folder: Path, output_type: str) -> list[Path]:
     """Write each pool that has tables, in place of any earlier files of it. Returns what `stability` would be given."""
     if output_type not in OUTPUT_TYPES:
-        raise InputError(f"there is no output type {output_type!r}. Choose from: {', '.join(OUTPUT_TYPES)}.")
+        raise InputError(f"there is no output type {output_type!r}. Choose from {', '.join(OUTPUT_TYPES)}.")
     if output_type == "json":
         _write_text(folder / "benchmark_results.json", as_text(pools, "print") + "\n")
         return [folder / "benchmark_results.json"]

@@ -55,7 +55,7 @@ def fetch_reply(
     if start is None or end is None:
         raise InputError("--end-time needs a start. Pass --start-time or --last too.")
     if env not in ADDRESSES:
-        raise InputError(f"there is no environment {env!r}. Choose from: {', '.join(ADDRESSES)}.")
+        raise InputError(f"there is no environment {env!r}. Choose from {', '.join(ADDRESSES)}.")
     hud = Hud(ADDRESSES[env] if base_url is None else base_url, repo, benchmark_name, timeout)
     return Reply(_merged(_checked(reply, hud) for reply in hud.replies(start, end)), hud.base_url, start, end)
 

@@ -1,5 +1,7 @@
 """Gathers what readers return into one results table, making no frame per file."""
 
+import re
+from collections import defaultdict
 from datetime import datetime
 from itertools import groupby
 from pathlib import Path
@@ -9,10 +11,12 @@ import numpy as np
 import pandas as pd
 
 from perfutils.formats.base import Reading, Row, Run
+from perfutils.notes import warn
 from perfutils.results.columns import TIME_DTYPE
 from perfutils.results.ids import run_ids
 from perfutils.results.table import results_table, sample_numbers
 from perfutils.results.tags import as_text, encode_tags
+from perfutils.words import listing
 
 _LABELS = ("backend", "device", "os", "pool", "tags", "commit", "branch", "run", "context", "source")
 
@@ -23,7 +27,12 @@ def collect(readings: list[tuple[Path, str, Reading]]) -> pd.DataFrame:
     for are_runs, group in groupby(readings, key=lambda item: isinstance(item[2], list)):
         items = list(group)
         tables += [_from_runs(items)] if are_runs else [_from_frame(*item) for item in items]
-    return join(tables)
+    results = join(tables)
+    if len(readings) > 1:
+        _point_out_numbered(
+            sorted({_stem(path) for path, *_ in readings} & set(results["benchmark"].unique().tolist()))
+        )
+    return results
 
 
 def join(tables: list[pd.DataFrame]) -> pd.DataFrame:
@@ -35,6 +44,21 @@ def _stem(path: Path) -> str:
     name = path.name or path.resolve().name
     name = name if path.is_dir() else Path(name.removesuffix(".gz") or name).stem
     return name.encode("utf-8", "replace").decode()
+
+
+def _point_out_numbered(stems: list[str]) -> None:
+    """run1.log and run2.log are most likely one benchmark. resnet18.log and resnet50.log are not."""
+    families = defaultdict(list)
+    for stem in stems:
+        if digits := re.sub("[^0-9]", "", stem):
+            families[re.sub("[0-9]+", "#", stem)].append((int(digits), stem))
+    for family in map(sorted, families.values()):
+        numbers, names = zip(*family, strict=True)
+        if len(names) > 1 and (numbers[-1] - numbers[0] < len(names) or numbers[0] > 99_999):
+            warn(
+                f"{listing(names)} name no benchmark, so each file is one of its own. If they are runs of one, "
+                "join them in one file, or put them in a store with perfutils ingest --model NAME."
+            )
 
 
 def _from_frame(path: Path, source: str, frame: pd.DataFrame) -> pd.DataFrame:

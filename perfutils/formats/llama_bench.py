@@ -1,4 +1,4 @@
-"""The JSON, JSON Lines and CSV of llama.cpp's `llama-bench`. Each test is a run, told apart by its settings."""
+"""The JSON, JSON Lines, CSV and Markdown of `llama-bench`. Each test is a run, told apart by its settings."""
 
 import re
 from typing import Any
@@ -7,18 +7,20 @@ from perfutils.formats import logs
 from perfutils.formats.base import File, Run
 from perfutils.notes import warn
 
-_SIZES = ("n_prompt", "n_gen", "n_depth")
+_SIZES = {"n_prompt": "pp", "n_gen": "tg", "n_depth": "d"}  # With their marks in the Markdown's "pp512 @ d4096".
 _CONTEXT = ("build_number", "cpu_info", "model_filename", "model_size", "model_n_params")
-_NOT_SETTINGS = ("build_commit", "gpu_info", "backends", "test_time", *_CONTEXT)
+_NOT_SETTINGS = ("model", "build_commit", "gpu_info", "backends", "test_time", *_CONTEXT)
 _OLD_BACKENDS = ("cuda", "opencl", "vulkan", "kompute", "metal", "sycl", "rpc", "gpu_blas", "blas")
 # New versions keep adding settings. Leaving out those that are off keeps a history in one piece.
 _OFF = (0, "0", "none", "auto", "0x0", "0.00", "0,00")
+_HEADINGS = {"size": "model_size", "params": "model_n_params", "backend": "backends"}
+_HEADINGS |= {"ngl": "n_gpu_layers", "threads": "n_threads", "fa": "flash_attn"}
 _COLUMNS = {"build_commit", "model_filename", "n_prompt", "avg_ns", "avg_ts"}
 
 
 def read(file: File) -> list[Run] | None:
     tests = file.records(lambda test: "n_prompt" in test and ("samples_ts" in test or "avg_ts" in test))
-    return [_run(file, test) for test in tests + _from_csv(file)] or None
+    return [_run(file, test) for test in tests + _from_csv(file) + _from_markdown(file)] or None
 
 
 def _from_csv(file: File) -> list[dict[str, Any]]:
@@ -39,6 +41,30 @@ def _from_csv(file: File) -> list[dict[str, Any]]:
     return tests
 
 
+def _from_markdown(file: File) -> list[dict[str, Any]]:
+    """The rows of the table that the tool prints by default. The line after it gives their commit."""
+    tests: list[dict[str, Any]] = []
+    keys: list[str] = []
+    table: list[dict[str, Any]] = []
+    for line in logs.log_text(file, " t/s |").split("\n"):
+        cells = [cell.strip() for cell in line.split("|")[1:-1]]
+        if cells[:1] == ["model"] and cells[-2:] == ["test", "t/s"]:
+            keys, table = [_HEADINGS.get(cell, cell) for cell in cells], []
+        elif commit := logs.find(r"\bbuild: (\w+) \(\d+\)", line):
+            for test in table:
+                test["build_commit"] = commit
+        elif keys and cells and cells[0].strip("-:"):
+            test = dict(zip(keys, cells, strict=False))
+            if len(cells) != len(keys) or not (rate := re.match(logs.NUMBER, test.pop("t/s"))):
+                warn(f"{file}: left out a row that is cut short or damaged: {line[:80]}")
+                continue
+            name = test.pop("test")
+            sizes = {key: logs.find(rf"\b{mark} ?(\d+)", name) or 0 for key, mark in _SIZES.items()}
+            table.append(test | sizes | {"avg_ts": float(rate[1])})
+            tests.append(table[-1])
+    return tests
+
+
 def _run(file: File, test: dict[str, Any]) -> Run:
     settings = {
         key: int(value) if isinstance(value, bool) else value  # flash_attn was a bool, and became a number.
@@ -53,6 +79,6 @@ def _run(file: File, test: dict[str, Any]) -> Run:
         time=logs.moment(file, test.get("test_time")),
         commit="" if test.get("build_commit") == "unknown" else test.get("build_commit", ""),
     )
-    model = logs.model_name(test.get("model_filename")) or test.get("model_type")
+    model = logs.model_name(test.get("model_filename")) or test.get("model_type") or test.get("model")
     run.add("token_per_sec", test.get("samples_ts") or test["avg_ts"], "tokens/s", model)
     return run

@@ -48,11 +48,15 @@ def _run(text: str, last: bool) -> Run:
     model = logs.model_name(graph)
     delegates = re.findall(r"(?i)\bUse (gpu|npu|nnapi|xnnpack|hexagon|coreml) ?: \[1\]", text)
     delegates.append(logs.model_name(logs.find(r"External delegate path ?: \[(.{0,1000})\]", text)))
+    # Some versions print "Use xnnpack: [0]" and then apply it anyway, by default.
+    turned_off = "Use xnnpack: [0]" in text and "XNNPACK delegate" not in text
     run = Run(
         backend="+".join(sorted({name.lower() for name in delegates if name})),
         tags={
             "threads": logs.find(r"Num threads: \[(\d+)\]", text),
             "shapes": logs.find(r"Input shapes: \[(.{0,1000})\]", text),
+            "accelerator": logs.find(r"NNAPI accelerator name: \[(.{0,100}?)\]", text),
+            "xnnpack": "off" if turned_off and not any(delegates) else "",
             "signature": logs.find(r"Signature to run: \[(.{0,1000})\]", text),
         },
         context={"model_path": graph},

@@ -12,6 +12,7 @@ from perfutils.notes import warn
 from perfutils.profiles.dialects import UNKNOWN, Kind, Role
 from perfutils.profiles.events import Events
 from perfutils.profiles.intervals import Ints
+from perfutils.words import count
 
 MICROSECOND = 1000
 _LATEST_US = 4e15  # Sums of two times must fit 64 bits of nanoseconds.
@@ -88,7 +89,7 @@ class Timeline:
         if lost := np.count_nonzero(unusable & ~np.isin(roles, (Role.OTHER, Role.CAP))):
             if unusable[roles == Role.NODE].all() and (roles == Role.NODE).any():
                 raise InputError(f'{self.path}: no node has a usable "ts" and "dur". Record the profile again.')
-            warn(f"{self.path}: left out {lost:,} event(s) whose time is missing, negative or impossibly large.")
+            warn(f"{self.path}: left out {count(lost, 'event')} whose time is missing, negative or impossibly large.")
         roles[unusable & (roles != Role.CAP)] = Role.OTHER
         start[unusable], dur[unusable] = 0, 0
         start = start if in_ns else _nanoseconds(start)

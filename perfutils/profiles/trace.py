@@ -17,6 +17,7 @@ from perfutils.profiles.intervals import Ints, depths, parents
 from perfutils.profiles.runs import run_of, strays, whole_runs
 from perfutils.profiles.spans import MICROSECOND, Spans, Timeline, with_text
 from perfutils.profiles.totals import rows_where
+from perfutils.words import count
 
 RECORDING_CAP = 1_000_000
 OUTSIDE = -1
@@ -63,7 +64,7 @@ def assemble(events: Events) -> Trace:
     kernel_table = _kernel_table(timeline, kernels, nodes, parent, node_table, runs, origin)
     if not keeps_outside and (outside := kernel_table["run"] < 0).any():
         warn(
-            f"{events.path}: left out {outside.sum():,} device event(s) that belong to no run "
+            f"{events.path}: left out {count(outside.sum(), 'device event')} outside every run "
             f"({kernel_table['dur_us'][outside].sum():,.0f} µs), such as copies made while the session started."
         )
         kernel_table = kernel_table[~outside]
@@ -160,15 +161,15 @@ def _runs(timeline: Timeline, events: Events, nodes: Spans, kernels: Spans) -> S
 
 
 def _faults(events: Events, dropped: str, runs: int, left_out: int) -> pd.DataFrame:
-    kept = f"Used its {runs:,} complete run(s)"
-    kept += f" and left out {left_out:,} node event(s) of an unfinished one." if left_out else "."
+    kept = f"Used its {count(runs, 'complete run')}"
+    kept += f" and left out {count(left_out, 'node event')} of an unfinished one." if left_out else "."
     found = {}
     if events.repaired:
         found["repaired"] = "is not valid JSON, as when quotes in names are not escaped. It was repaired."
     if events.cut and events.dialect == PYTORCH:
         found["cut"] = (
             "is cut short. PyTorch writes one thread after another and device events last, "
-            f"so every total from its {runs:,} run(s) may be too low."
+            f"so every total from its {count(runs, 'run')} may be too low."
         )
     elif events.cut:
         found["cut"] = f"is cut short. {kept} Whatever followed is lost, including any device events written last."
@@ -177,7 +178,7 @@ def _faults(events: Events, dropped: str, runs: int, left_out: int) -> pd.DataFr
     for text in found.values():
         warn(f"{events.path}: {text}")
     if left_out and not (events.cut or dropped):
-        warn(f"{events.path}: left out {left_out:,} node event(s) that lie outside every run.")
+        warn(f"{events.path}: left out {count(left_out, 'node event')} outside every run.")
     return pd.DataFrame({"source": as_source(events.path), "fault": list(found), "detail": list(found.values())})
 
 
@@ -241,7 +242,7 @@ def _kernel_table(
     if own_clock.any():
         note("WebGPU times its kernels on a clock of its own, so they were matched to nodes by order of occurrence.")
     if orphans := np.count_nonzero((parent < 0) & (run >= 0)):
-        note(f"{orphans:,} device event(s) have no node, so their operator and input shapes are {UNKNOWN}.")
+        note(f"Operator and input shapes are {UNKNOWN} for {count(orphans, 'device event')} with no node.")
     columns = {
         "run": run.astype(np.int32),
         "kernel": timeline.text("name", kernels),

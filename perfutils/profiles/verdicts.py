@@ -113,7 +113,9 @@ def _needed(old: Floats, new: Floats, same: np.ndarray, noise: Noise, few: bool)
     before, after = _median(old), _median(new)
     small = np.abs(after - before) < (FEW_RUNS_SMALL_SHARE if few else SMALL_SHARE) * before.sum()
     small &= not (noise.calm and abs(noise.common) > noise.margin)  # When everything moved, small rows did too.
-    spread = (_spread(old) + _spread(new)) * (1 if noise.calm else NOISY_SPREADS)
+    # Where the other operators show that the runs' noise averages out, more runs resolve a smaller change.
+    averaged = min(1, CALM_ERRORS / np.sqrt(min(old.shape[1], new.shape[1])))
+    spread = (_spread(old) + _spread(new)) * (averaged if noise.calm else NOISY_SPREADS)
     # Work that is the same can still drift alone, as when memory is contended.
     alone = np.where(same, np.maximum(spread, small * SMALL_FLOOR), 0)
     needed = np.maximum(alone, max(noise.margin, FEW_RUNS_FLOOR if few else FLOOR))

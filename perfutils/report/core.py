@@ -16,7 +16,7 @@ from perfutils import files, notes, samples
 from perfutils.report import places, summary, tables
 from perfutils.report.finding import SEVERITIES, Finding
 from perfutils.report.provenance import notebook_parameters
-from perfutils.report.words import count
+from perfutils.words import count
 
 _PAGE_BUDGET = 4_000_000  # Characters of charts and tables, which keeps a page under 5 MB.
 

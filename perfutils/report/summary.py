@@ -5,7 +5,7 @@ from typing import Any
 
 from perfutils.files import REPORT_MARK
 from perfutils.report.tables import markdown, text
-from perfutils.report.words import count, shorten
+from perfutils.words import count, shorten
 
 _SAMPLE = "This report shows sample data that comes with perfutils, not your own."
 _OPEN_FINDINGS, _MOST_FINDINGS, _MOST_NOTES, _LONGEST = 8, 60, 50, 1500

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perfutils.report.words import number, short_commit, shorten, visible
+from perfutils.words import number, short_commit, shorten, visible
 
 _MOST_COLUMNS, _LONGEST_CELL, _WRAP_FROM = 40, 400, 44
 _TONES = {

@@ -17,7 +17,7 @@ from openpyxl.utils import get_column_letter
 from perfutils import files
 from perfutils.notes import warn
 from perfutils.report.tables import is_missing
-from perfutils.report.words import shorten, visible
+from perfutils.words import shorten, visible
 
 MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT, _WIDEST = 1_048_576, 16_384, 32_767, 70
 _MEASURED_ROWS = 200

@@ -17,6 +17,7 @@ COLUMNS = [
 TIME_COLUMNS = ["time", "commit_time"]
 TEXT_COLUMNS = [name for name in COLUMNS if name not in ("value", "sample", *TIME_COLUMNS)]
 TIME_DTYPE = "datetime64[us, UTC]"
+BRANCH_PREFIX = "refs/heads/"  # CI systems give a branch with or without it, so it is dropped.
 
 RUN_KEY = [*SERIES, "unit", "run", "commit"]
 RUN_COLUMNS = [

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from perfutils.errors import InputError, suggest
-from perfutils.results.columns import IDENTITY
+from perfutils.results.columns import BRANCH_PREFIX, IDENTITY
 from perfutils.results.metrics import spellings
 from perfutils.results.tags import as_text, encode_tags, tidy_tags
 from perfutils.results.times import parse_time
@@ -40,6 +40,7 @@ class Filters:
     def __post_init__(self) -> None:
         for name in (*IDENTITY, "metric", "branch", "commit"):
             object.__setattr__(self, name, as_list(getattr(self, name)) or None)
+        object.__setattr__(self, "branch", [name.removeprefix(BRANCH_PREFIX) for name in as_list(self.branch)] or None)
         for name in ("since", "until"):
             object.__setattr__(self, name, parse_time(getattr(self, name)) if getattr(self, name) else None)
         since, until = self.period()

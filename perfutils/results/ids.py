@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from perfutils.results.columns import copy_numbers, group_ids
 
+MADE_ID = r"[0-9a-f]{16}(-\d+)?"
 _pack = msgspec.msgpack.Encoder(enc_hook=lambda value: value.item() if hasattr(value, "item") else str(value)).encode
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from perfutils.errors import InputError, suggest
 from perfutils.notes import note
-from perfutils.results.columns import IDENTITY, TIME_COLUMNS, TIME_DTYPE, first_rows, group_ids, map_text
+from perfutils.results.columns import BRANCH_PREFIX, IDENTITY, TIME_COLUMNS, TIME_DTYPE, first_rows, group_ids, map_text
 from perfutils.results.tags import as_text, decode_tags, encode_tags
 from perfutils.results.times import parse_time
 
@@ -29,6 +29,8 @@ def check_labels(labels: Mapping[str, Any]) -> dict[str, Any]:
             checked[name] = checked.get(name, {}) | _pairs(value)
         else:
             checked[name] = parse_time(value) if name in TIME_COLUMNS else as_text(value)
+    if "branch" in checked:
+        checked["branch"] = checked["branch"].removeprefix(BRANCH_PREFIX)
     return checked
 
 

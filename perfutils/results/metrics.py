@@ -11,6 +11,7 @@ import pandas as pd
 from perfutils.errors import InputError, suggest
 from perfutils.results.columns import IDENTITY, SERIES, first_rows, group_ids
 from perfutils.results.units import conversion, is_rate, split_unit
+from perfutils.words import listing
 
 MAIN_METRICS = (
     "avg_inference_latency",
@@ -21,13 +22,16 @@ MAIN_METRICS = (
     "token_per_sec",
 )
 OPERATOR_METRIC = "op_time"
-# In `bench`, these hang on cold caches or are only rounding. They raise no alert unless --metric asks for them.
-INCIDENTAL_METRICS = ("cold_session_creation", "first_session_creation", "max_output_error", "relative_output_error")
+_INCIDENTAL = re.compile(
+    r"(cold|first)_session_creation|(max|relative)_output_error|(user|system)_time"
+    r"|(.*_)?(std|stdev|stddev|std_dev|variance|cv|iqr)(_pct|_[mun]?s)?|(.*_)?(latency|time)_max|max_(latency|time)"
+)
 
 _RATE = re.compile(
     r"throughput|speed_?up|bandwidth|goodput|^provider_(node|time)_share$"
-    r"|(^|_)(per_?(s|sec|second|minute)|[fqtri]ps|iops|[kmgt]?flops|[kmg]_?bps|tput|speed|avg_ts)(_|$)"
-    r"|(^|_)(token|frame|bit|data|transfer|generation)_?rate(_|$)"
+    r"|(^|_)(per_?([mu]?s|sec|second|min|minute|hour)|[fqtri]ps|[kmg]?pps|[kmg]_?bps|tput|speed|avg_ts|bw|hz)(_|$)"
+    r"|(^|_)([igt]ops|[kmgt]?flops)(_|$)|^(ops|rate)$"
+    r"|(^|_)(token|frame|bit|data|transfer|generation|eval|decode|prefill|inference|request|hit)_?rate(_|$)"
 )
 _SIDE_ISSUE = re.compile(r"(^|_)(std|stdev|stddev|var|variance|min|max|p\d+|percentile|load|init|warmup|first)(_|$)")
 
@@ -79,15 +83,22 @@ def higher_is_better(metric: str, unit: str = "", patterns: str | Iterable[str] 
     return is_rate(unit) or bool(_RATE.search(plain_name(metric)))
 
 
+def is_incidental(metric: str) -> bool:
+    """Whether a metric swings too far between equal runs to raise an alert unasked.
+
+    These are spreads, slowest samples, the parts of a command's CPU time, cold starts and rounding errors.
+    """
+    return bool(_INCIDENTAL.fullmatch(plain_name(metric)))
+
+
 def _find(metric: str, present: list[str]) -> str:
     for name in spellings(metric):
         if name in present:
             return name
     if not present:
         return metric
-    more = f" and {len(present) - 30:,} more" if len(present) > 30 else ""
-    choices = ", ".join(sorted(present)[:30]) + more
-    raise InputError(f"there is no metric {metric!r}.{suggest(metric, present)} Choose from: {choices}.")
+    choices = listing(sorted(present), 30)
+    raise InputError(f"there is no metric {metric!r}.{suggest(metric, present)} Choose from {choices}.")
 
 
 def _preference(metric: str, unit: str) -> tuple[int, bool, str]:

@@ -8,10 +8,11 @@ from perfutils.results.columns import SERIES, first_rows, group_ids
 from perfutils.results.tags import decode_tags
 
 
-def series_labels(frame: pd.DataFrame) -> pd.Series:
+def series_labels(frame: pd.DataFrame, with_metric: bool = False) -> pd.Series:
     """A name for each row's series, such as "mv3 (coreml_fp16) on iPhone 15".
 
     The OS, pool, tags and metric appear only where they tell two series of `frame` apart.
+    `with_metric` always gives the metric, after the benchmark.
     """
     columns = [name for name in SERIES if name in frame.columns]
     ids = group_ids(frame, columns)
@@ -19,7 +20,9 @@ def series_labels(frame: pd.DataFrame) -> pd.Series:
     namesakes = defaultdict(list)
     for number, row in enumerate(series):
         backend, device = row.get("backend"), row.get("device")
-        name = (row.get("benchmark") or "unnamed") + (f" ({backend})" if backend else "")
+        metric = row.pop("metric") if with_metric else ""
+        name = (row.get("benchmark") or "unnamed") + (f" {metric}" if metric else "")
+        name += f" ({backend})" if backend else ""
         namesakes[name + (f" on {device}" if device else "")].append(number)
 
     labels = [""] * len(series)

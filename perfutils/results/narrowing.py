@@ -1,6 +1,9 @@
 """Narrowing a runs table in ways that need a look at all of it, and saying why a filter left nothing."""
 
+import re
 from fnmatch import fnmatchcase
+from functools import partial
+from itertools import takewhile
 
 import pandas as pd
 
@@ -10,6 +13,10 @@ from perfutils.results.columns import SERIES, first_rows, group_ids, map_text
 from perfutils.results.filters import Choice, Filters, as_list
 from perfutils.results.metrics import OPERATOR_METRIC, select_metric
 from perfutils.results.tags import decode_tags, encode_tags
+from perfutils.words import count, listing
+
+_HASH = re.compile(r"[0-9a-fA-F]{6,}")
+_TRUNKS = ("main", "master")
 
 
 def of_commits(runs: pd.DataFrame, commits: list[str]) -> pd.DataFrame:
@@ -26,21 +33,41 @@ def of_commits(runs: pd.DataFrame, commits: list[str]) -> pd.DataFrame:
     return runs[runs["commit"].isin(chosen)].reset_index(drop=True)
 
 
+def with_whole_commits(runs: pd.DataFrame) -> pd.DataFrame:
+    """`runs` with one spelling for each commit: a shortened hash becomes the longest there that it can only be."""
+    hashes = sorted((text for text in runs["commit"].unique().tolist() if _HASH.fullmatch(text)), key=str.lower)
+    whole = {}
+    for place, short in enumerate(hashes):
+        longer = list(takewhile(partial(same_commit, short), map(hashes.__getitem__, range(place + 1, len(hashes)))))
+        if longer and not longer[-1].isdigit() and all(same_commit(one, longer[-1]) for one in longer):
+            whole[short] = longer[-1]
+    return runs.assign(commit=map_text(runs["commit"], lambda text: whole.get(text, text))) if whole else runs
+
+
 def of_commonest_branch(runs: pd.DataFrame) -> pd.DataFrame:
-    """The runs of the branch that has the most; main or master where there is a tie."""
+    """The runs of the branch that has the most; main or master where there is a tie.
+
+    Where most runs name no branch, they are taken to be main's or master's, from before branches were recorded.
+    """
     counts = runs["branch"].value_counts()
-    branch = min(counts.index, key=lambda name: (-counts[name], name not in ("main", "master"), name), default="")
-    name = f"branch {branch}" if branch else "the runs that name no branch"
-    if len(counts) < 2:
-        if branch:
-            note(f"Every run is of {name}.")
+    ranked = sorted(counts.index, key=lambda name: (-counts[name], name not in _TRUNKS, name))
+    if len(ranked) < 2:
+        if ranked and ranked[0]:
+            note(f"Every run is of branch {ranked[0]}.")
         return runs
-    keep = (runs["branch"] == branch).to_numpy()
+    followed = ranked[:1] if ranked[0] else [*[name for name in ranked if name in _TRUNKS][:1], ""]
+    names = [f"branch {name}" if name else "the runs that name no branch" for name in followed]
+    keep = runs["branch"].isin(followed).to_numpy()
+    others = [name for name in ranked if name not in followed]
+    if not others:
+        note(f"Following {listing(names)}.")
+        return runs
     series = group_ids(runs, SERIES)
     lost = int(series.max()) + 1 - len(pd.unique(series[keep]))
-    others = [other or "(none)" for other in counts.index if other != branch]
-    (warn if lost else note)(
-        f"Following {name}, the commonest. Left out: {len(runs) - counts[branch]:,} runs of {_some(others, 5)}"
+    is_plain = ranked[0] and not lost and not {"", *_TRUNKS}.intersection(others)
+    (note if is_plain else warn)(
+        f"Following {listing(names)}, the commonest. "
+        f"Left out: {count(int((~keep).sum()), 'run')} of {listing((name or '(none)' for name in others), 5)}"
         + (f", and with them {lost:,} whole series" if lost else "")
         + ". Pass --branch to follow another."
     )
@@ -99,7 +126,7 @@ def warn_of_unmatched(runs: pd.DataFrame, filters: Filters) -> None:
         if column != "metric" and len(values) > 1:
             present = set(runs[column].unique())
             if missing := [repr(value) for value in values if value not in present]:
-                warn(f"No runs of {column} {_some(missing, 5)} pass the filters. Check the spelling.")
+                warn(f"No runs of {column} {listing(missing, 5)} pass the filters. Check the spelling.")
 
 
 def why_nothing(runs: pd.DataFrame, filters: Filters) -> str:
@@ -127,8 +154,4 @@ def same_commit(one: str, other: str) -> bool:
 def _choices(word: str, present: list[str], kind: str) -> str:
     if not present:
         return f"The runs name no {kind}."
-    return f"{suggest(word, present[:2000])} Choose from: {_some(present, 12)}.".strip()
-
-
-def _some(names: list[str], limit: int) -> str:
-    return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")
+    return f"{suggest(word, present[:2000])} Choose from {listing(present, 12)}.".strip()

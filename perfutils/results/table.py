@@ -9,6 +9,7 @@ import pandas as pd
 from perfutils.errors import InputError, suggest
 from perfutils.notes import note, warn
 from perfutils.results.columns import (
+    BRANCH_PREFIX,
     COLUMNS,
     ROW_KEY,
     SERIES,
@@ -20,9 +21,12 @@ from perfutils.results.columns import (
     group_ids,
     map_text,
 )
-from perfutils.results.ids import run_ids
+from perfutils.results.ids import MADE_ID, run_ids
 from perfutils.results.tags import as_text, encode_tags, tidy_tags
 from perfutils.results.units import conversion, rescale, split_unit
+from perfutils.words import listing
+
+_MOST_BY_CHANCE = 4  # A file that shares more values than this with another is surely its copy.
 
 
 def results_table(rows: pd.DataFrame | Iterable[Mapping[str, Any]] = ()) -> pd.DataFrame:
@@ -41,6 +45,8 @@ def results_table(rows: pd.DataFrame | Iterable[Mapping[str, Any]] = ()) -> pd.D
     table = pd.DataFrame({name: columns[name] for name in COLUMNS}, copy=False)
     for name in ("tags", "context"):
         table[name] = map_text(table[name], tidy_tags)
+    if "branch" in given:
+        table["branch"] = map_text(table["branch"], lambda name: name.removeprefix(BRANCH_PREFIX))
     _convert_units(table)
     failed = table["error"] != ""
     if (nameless := (table["metric"] == "") & ~failed).any():
@@ -70,12 +76,28 @@ def drop_duplicates(results: pd.DataFrame) -> pd.DataFrame:
         )
     if copies := len(results) - len(first) - len(differs):
         note(f"{copies:,} of the rows were second copies of a sample, and count once.")
+        _point_out_lookalikes(results, first[ids])
     return results.take(first).reset_index(drop=True)
 
 
 def sample_numbers(table: pd.DataFrame, *within: str) -> np.ndarray:
     """Each row's number, from 0, among those that share its series, run, commit, time and the columns `within`."""
     return copy_numbers(group_ids(table, [*ROW_KEY[:-1], *within]))
+
+
+def _point_out_lookalikes(results: pd.DataFrame, originals: np.ndarray) -> None:
+    """With no time and no id, a run that happens to give the same values cannot be told from a copy."""
+    rows = np.flatnonzero((originals != np.arange(len(results))) & results["time"].isna().to_numpy())
+    copies = (
+        results[["run", "source", "value"]].take(rows).assign(original=results["source"].array.take(originals[rows]))
+    )
+    copies = copies[(copies["source"] != copies["original"]) & copies["run"].str.fullmatch(MADE_ID)]
+    copies = copies[copies.groupby("source")["value"].transform("size") <= _MOST_BY_CHANCE]
+    if len(copies):
+        warn(
+            f"{listing(copies['source'].unique())}: has the same values as {listing(copies['original'].unique())} "
+            "and no time, so it counts as a copy. If these are separate runs, join them in one file."
+        )
 
 
 def _check_columns(given: pd.DataFrame) -> None:

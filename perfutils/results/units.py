@@ -48,6 +48,8 @@ def conversion(unit: str) -> Conversion:
         return known
     if len(unit) < 60 and (ratio := _RATIO.fullmatch(unit.strip())):
         top, bottom = _KNOWN.get(ratio[1].casefold(), Conversion(ratio[1])), _KNOWN.get(ratio[2].casefold())
+        if ratio[1] in ("Kb", "Mb", "Gb", "Tb"):  # In a rate these are bits.
+            top = Conversion(ratio[1])
         if bottom is None and top.unit in ("ms", "MiB"):
             return top._replace(unit=f"{top.unit}/{ratio[2]}")
         if bottom and bottom.unit == "ms" and top.unit != "ms":

@@ -6,7 +6,8 @@ import pandas as pd
 
 from perfutils import results
 from perfutils.notes import note, warn
-from perfutils.results.metrics import INCIDENTAL_METRICS, OPERATOR_METRIC
+from perfutils.results.metrics import OPERATOR_METRIC, is_incidental
+from perfutils.words import listing
 
 # `bench` times these once a process, so they swing with the machine's caches.
 START_UP_METRICS = ("session_creation", "first_inference")
@@ -17,11 +18,11 @@ def checked_rows(runs: pd.DataFrame, metric: str | None) -> pd.DataFrame:
     """The rows of `metric`. With none, all but operator times and incidental metrics, unless there are no others."""
     if metric:
         return results.select_metric(runs, metric)
-    aside = runs["metric"].isin([OPERATOR_METRIC, *INCIDENTAL_METRICS])
+    aside = runs["metric"].isin([OPERATOR_METRIC, *filter(is_incidental, runs["metric"].unique())])
     if aside.all():
         return runs
     if names := sorted(set(runs["metric"][aside].unique()) - {OPERATOR_METRIC}):
-        note(f"Not checked unless --metric asks: {', '.join(names)}.")
+        note(f"Not checked unless --metric asks: {listing(names, 20)}.")
     return runs[~aside].reset_index(drop=True)
 
 
@@ -32,14 +33,12 @@ def is_start_up(changes: pd.DataFrame, metrics: pd.Series) -> pd.Series:
 
 
 def name_series(frame: pd.DataFrame) -> pd.Series:
-    """A name for each row's series: "peak_memory of mv3 (cpu)". A lone metric or device goes without saying."""
+    """A name for each row's series: "mv3 peak_memory (cpu)". A lone metric or device goes without saying."""
     devices = frame["device"].unique()
     if len(devices) == 1 and devices[0]:
         note(f"Series whose names give no device ran on {devices[0]}.")
-    names = results.series_labels(frame[results.IDENTITY].drop(columns=["device"] if len(devices) == 1 else []))
-    if len(set(frame["metric"].unique()) - {""}) > 1:
-        names = (frame["metric"] + " of ").where(frame["metric"] != "", "") + names
-    return names if names.nunique() == len(frame[results.SERIES].drop_duplicates()) else results.series_labels(frame)
+    several = len(set(frame["metric"].unique()) - {""}) > 1
+    return results.series_labels(frame[results.SERIES].drop(columns=["device"] if len(devices) == 1 else []), several)
 
 
 def directions(series: pd.DataFrame, patterns: str | Iterable[str] | None) -> list[bool]:
@@ -53,6 +52,5 @@ def directions(series: pd.DataFrame, patterns: str | Iterable[str] | None) -> li
             warn(f"--higher-is-better {pattern} matches no metric.")
     for word, direction in (("Higher", True), ("Lower", False)):
         if names := sorted({name for (name, _), rises in rising.items() if name and rises == direction}):
-            more = f" and {len(names) - 20:,} more" if len(names) > 20 else ""
-            note(f"{word} is taken to be better for {', '.join(names[:20])}{more}.")
+            note(f"{word} is taken to be better for {listing(names, 20)}.")
     return [rising[metric] for metric in metrics]

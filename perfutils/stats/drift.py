@@ -12,10 +12,9 @@ import numpy as np
 
 from perfutils.stats.changepoints import MIN_CHANGE_PCT, find_edges, large_edges, normalize, sides
 from perfutils.stats.changepoints.commits import Commits, align_edges
-from perfutils.stats.changepoints.robust import Floats, inflation, is_large, level, spread, tamed
+from perfutils.stats.changepoints.robust import MIN_RAMP, Floats, inflation, is_large, level, spread, tamed
 from perfutils.stats.changepoints.shifts import threshold
 
-MIN_RAMP = 8  # A change that is over in fewer runs is a step.
 CLEARLY = 4.0  # A ramp must fit better than steps by this much, in twice the log-likelihood.
 
 _GRID = 100  # The most places tried for each end of a ramp.

@@ -222,3 +222,30 @@ def test_trtexec_exported_times():
 )
 def test_model_names(path, name):
     assert model_name(path) == name
+
+
+def test_tflite_settings_that_choose_the_hardware_are_kept_apart():
+    settings = ["", "Use xnnpack: [0]", "NNAPI accelerator name: [qti-dsp]", "NNAPI accelerator name: [qti-gpu]"]
+    settings.append("Use xnnpack: [0]\nINFO: Created TensorFlow Lite XNNPACK delegate for CPU.")
+    logs = [f"Graph: [a.tflite]\n{text}\nInference timings in us: Inference (avg): 9\n" for text in settings]
+    assert [decode_tags(text) for text in read("".join(logs))["tags"]] == [
+        *({}, {"xnnpack": "off"}),
+        *({"accelerator": "qti-dsp"}, {"accelerator": "qti-gpu"}, {}),
+    ]
+
+
+def test_llama_bench_markdown():
+    output = """ggml_cuda_init: found 1 CUDA devices:
+  Device 0: NVIDIA T4, compute capability 7.5, VMM: yes
+| model         |     size | params | backend | ngl |          test |              t/s |
+| ------------- | -------: | -----: | ------- | --: | ------------: | ---------------: |
+| llama 7B Q4_0 | 3.56 GiB | 6.74 B | CUDA    |  99 |         pp512 | 2368.80 ± 93.24 |
+| llama 7B Q4_0 | 3.56 GiB | 6.74 B | CUDA    |  99 | tg128 @ d4096 |    131.42 ± 0.59 |
+
+build: {} (1234)
+"""
+    table = read(output.format("8cf427f") + output.format("1a2b3c4"))
+    assert values(table, "token_per_sec") == [2368.8, 131.42] * 2
+    assert table["commit"].tolist() == ["8cf427f"] * 2 + ["1a2b3c4"] * 2
+    assert table.loc[1, ["benchmark", "backend"]].tolist() == ["llama 7B Q4_0", "CUDA"]
+    assert decode_tags(table["tags"][1]) == {"n_depth": "4096", "n_gen": "128", "n_gpu_layers": "99", "n_prompt": "0"}

@@ -150,3 +150,7 @@ def test_the_quantised_sample_replaces_matmuls():
 def test_the_two_dialects_are_not_compared():
     with pytest.raises(InputError, match="no operators in common"):
         ProfileDiff(noisy(0), read(as_kineto([event("cpu_op", "aten::add", 0, 5)])))
+
+
+def test_many_uneven_runs_show_one_operator_half_as_slow_again():
+    assert decided(ProfileDiff(noisy(0, 40, 0.25), noisy(0, 40, 0.25, MatMul=1.5)).operators) == {"MatMul": "regressed"}

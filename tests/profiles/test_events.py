@@ -105,7 +105,7 @@ def test_a_capped_file_keeps_its_complete_runs(warnings_heard, monkeypatch):
     assert read(EVENTS[:-2], 0).faults["fault"].tolist() == ["capped"]
     assert read(EVENTS).faults.empty
     assert "12,345 later events" in warnings_heard[0]
-    assert ["3 complete run(s) and left out 2 node" in text for text in warnings_heard] == [True, True]
+    assert ["3 complete runs and left out 2 node" in text for text in warnings_heard] == [True, True]
 
 
 @pytest.mark.parametrize("block_bytes", [300, 1 << 20])

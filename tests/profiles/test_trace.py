@@ -79,7 +79,7 @@ def test_concurrent_runs_keep_their_own_threads_nodes():
 
 def test_nodes_outside_every_run_are_left_out_with_a_warning(warnings_heard):
     assert self_times(read([node("a", "Add", 1, 5), run(0, 10), node("a", "Add", 50, 99)])) == {"Add": 5}
-    assert "1 node event(s) that lie outside every run" in warnings_heard[0]
+    assert "1 node event outside every run" in warnings_heard[0]
 
 
 def test_nodes_with_no_run_are_one_run(warnings_heard):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from perfutils.report import Finding, charts, tables
 from perfutils.report.charts.canvas import as_image, figure, label
-from perfutils.report.words import count, listing, number, percent, quantity, with_article
+from perfutils.words import count, listing, number, percent, quantity
 
 
 @pytest.mark.parametrize(
@@ -32,10 +32,6 @@ from perfutils.report.words import count, listing, number, percent, quantity, wi
         (count(1200, "run") + count(2, "series") + count(1, "run"), "1,200 runs2 series1 run"),
         (listing("abcdef"), "a, b, c and 3 more"),
         (listing("ab"), "a and b"),
-        (
-            with_article("peak_memory of mv3 rose.") + with_article("mv3 is one of two."),
-            "The peak_memory of mv3 rose.mv3 is one of two.",
-        ),
     ],
 )
 def test_numbers_read_well(given_text, expected):

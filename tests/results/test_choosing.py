@@ -36,7 +36,7 @@ def test_any_spelling_finds_a_metric_and_failures_survive(name):
 
 
 def test_an_unknown_metric_lists_the_choices():
-    with pytest.raises(InputError, match=r"Did you mean real_time\? Choose from: avg_inference_latency, cpu_time"):
+    with pytest.raises(InputError, match=r"Did you mean real_time\? Choose from avg_inference_latency, cpu_time"):
         select_metric(TABLE, "realtime")
 
 
@@ -60,6 +60,8 @@ def test_filters():
         ("rate", "fps", True),
         ("throughput_test_time", "ms", False),
         *[(name, "", True) for name in ("decode_speed", "MBps", "tput", "avg_ts", "frame_rate")],
+        *[(name, "", True) for name in ("TOPS", "ops", "Rate", "eval_rate", "requests_per_min", "Mpps", "MemBW")],
+        ("link", "Mb/s", True),
         *[(name, "", False) for name in ("error_rate", "cache_miss_rate", "deepspeed_init")],
     ],
 )

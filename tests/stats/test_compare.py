@@ -221,3 +221,10 @@ def test_operator_times_explain_a_change_and_get_no_verdict_of_their_own():
     assert list(comparison["metric"]) == ["latency"]
     assert list(causes["op"]) == ["Conv", "Relu"]
     assert causes[["change_ms", "share_pct"]].to_numpy() == pytest.approx(np.array([[30.03, 75], [10.01, 25]]))
+
+
+@pytest.mark.parametrize("metric", ["system_time", "std", "latency_stddev", "latency_max"])
+def test_statistics_that_swing_are_compared_only_when_asked(metric):
+    old, new = (together(series([1000]), series([value], metric=metric)) for value in (1.2, 1.9))
+    assert compare_runs(pair_runs(old, new))["metric"].tolist() == ["latency"]
+    assert compare_runs(pair_runs(old, new, metric=metric))["verdict"].tolist() == ["regressed"]

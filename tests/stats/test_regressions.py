@@ -296,3 +296,24 @@ def test_a_manifold_step_fails_the_gate_on_a_machine_with_two_speeds():
     slow = [0.566, 0.579, 0.571, 1.405, 0.519, 1.302, 1.216, 1.259, 0.723]
     changes = analyse(rows(fast + slow)).changes
     assert changes[["commit_after", "gate"]].to_numpy().tolist() == [["c9", "fail"]]
+
+
+def test_one_later_run_at_the_old_level_casts_no_suspicion_on_earlier_commits():
+    values = levels((30, 100), (5, 150), (1, 100), (6, 150))
+    assert analyse(rows(values)).changes["suspects"].tolist() == ["c30"]
+
+
+def test_a_quick_ramp_is_blamed_on_its_start():
+    found = analyse(rows([*levels((40, 100)), 130, 160, 200, 250, 300, 400]))
+    assert found.changes[["commit_before", "commit_after"]].to_numpy().tolist() == [["c39", "c40"]]
+    assert not found.passed
+
+
+def test_a_first_run_part_of_the_way_is_a_suspect():
+    assert analyse(rows(levels((30, 100), (1, 120), (9, 200)))).changes["suspects"].tolist() == ["c30 c31"]
+
+
+@pytest.mark.parametrize(("accept", "state"), [("c50", "accepted"), ("c57", "accepted"), ("c20", "fail")])
+def test_any_commit_of_a_drift_accepts_it(accept, state, warnings_heard):
+    values = levels((60, 1), sd=0.002) * np.r_[np.full(45, 100), np.linspace(100, 115, 15)]
+    assert analyse(rows(values), accept=accept).drifts["gate"].tolist() == [state]

@@ -141,7 +141,7 @@ def test_no_results_give_no_rows():
 
 
 def test_bad_choices_are_named():
-    with pytest.raises(InputError, match="Choose from: latency"):
+    with pytest.raises(InputError, match="Choose from latency"):
         assess([1, 2, 3], metric="speed")
     with pytest.raises(InputError, match="--target-pct"):
         assess([1, 2, 3], target_pct=0)

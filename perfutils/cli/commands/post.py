@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from perfutils.errors import InputError, suggest
 from perfutils.notes import warn
-from perfutils.report.words import count
+from perfutils.words import count
 
 if TYPE_CHECKING:
     from perfutils.formats.dashboards.rows import Rows

@@ -7,7 +7,7 @@ whatever its provider. For findings and charts, use hotspots.
 from typing import TYPE_CHECKING, Any
 
 from perfutils.notes import collect, warn
-from perfutils.report.words import count, shorten, visible
+from perfutils.words import count, shorten, visible
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -25,6 +25,7 @@ from perfutils.results.ids import run_ids
 from perfutils.results.metrics import plain_name
 from perfutils.results.tags import decode_tags, encode_tags
 from perfutils.results.units import conversion
+from perfutils.words import listing
 
 _BATCH = 20_000
 _TEXTS = ("benchmark", "backend", "device", "os", "pool", "commit", "branch")
@@ -53,8 +54,7 @@ class _Part:
         self.labels |= {"tags": self._mapping("tag", "tags"), "context": self._mapping("context", "context")}
         day_first = True if options.day_first else False if options.month_first else None
         self.times = {name: self._times(name, day_first) for name in ("time", "commit_time")}
-        run = roles.one("run")
-        self.given = run.rewritten(_whole) if run else Column.constant("", self.size)
+        self.given = self._given_runs()
         sample = roles.one("sample")
         self.samples = roles.numbers(sample).with_point[sample.codes] if sample else None
         self.nameless = ~self.given.mapped(bool, bool)[self.found.rows]
@@ -131,6 +131,18 @@ class _Part:
             column = Column.of(column.name, texts)
         return read_times(self.roles.table, column, day_first)
 
+    def _given_runs(self) -> Column:
+        """The table's own run ids. A small number under "run" may start again each day, so it gets its day."""
+        if (column := self.roles.one("run")) is None:
+            return Column.constant("", self.size)
+        ids, days = column.rewritten(_whole), self.times["time"].astype("M8[D]")
+        counted = ids.mapped(lambda text: text.isdigit() and len(text) < 4, bool) & ~np.isnat(days)
+        if key_of(column.name) != "run" or not counted.any():
+            return ids
+        codes = combine(ids.codes, np.where(counted, days.view(np.int64), 0))
+        texts = [ids.text(ids.codes[row]) + (f" of {days[row]}" if counted[row] else "") for row in first_rows(codes)]
+        return Column(column.name, as_texts(texts)[0], codes).rewritten(str)
+
     def _keys(self) -> list[Column]:
         return [*(column for name, column in self.labels.items() if name != "context"), self.identifiers]
 
@@ -205,8 +217,5 @@ def _describe(tables: list[Roles], place: str) -> None:
         for role, columns in roles.columns.items():
             for column in columns:
                 names[role][f'"{short(column.name, 40)}"'] = None
-    said = []
-    for role, listed in names.items():
-        more = f" and {len(listed) - 20:,} more" if len(listed) > 20 else ""
-        said.append(f"{', '.join(list(listed)[:20])}{more} as {_WORDS.get(role, role)}")
+    said = [f"{listing(listed, 20)} as {_WORDS.get(role, role)}" for role, listed in names.items()]
     note(f"{place}: read {'; '.join(said)}.")

@@ -12,7 +12,7 @@ from perfutils.formats.tables.cells import is_nothing
 from perfutils.formats.tables.numbers import FAILURE, settle
 from perfutils.formats.tables.roles import Roles
 from perfutils.formats.tables.table import Column, combine, short
-from perfutils.formats.tables.vocabulary import NOT_RUN, failure_in, key_of, metric_of
+from perfutils.formats.tables.vocabulary import NOT_RUN, failure_in, key_of, metric_of, says_failed
 from perfutils.notes import note, warn
 from perfutils.results.columns import first_rows
 from perfutils.results.metrics import plain_name
@@ -84,6 +84,8 @@ def _reported_failures(roles: Roles) -> np.ndarray:
     for column in (*roles.columns["status"], *roles.columns["error"]):
         said = column.mapped(partial(failure_in, column.name))
         errors = np.where(said != "", said, errors)
+    for column in roles.columns["status code"]:  # Its numbers are the tool's own, so only its words count.
+        errors = np.where(column.mapped(says_failed, bool), column.mapped(str), errors)
     return errors
 
 

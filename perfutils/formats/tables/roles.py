@@ -75,6 +75,8 @@ class Roles:
             if key == "time" and not any(map(is_date, some)):
                 return self._counts_days(column)
             return any(map(moment_of, some)) or not (self._is_numeric(column) or all(map(CLOCK.fullmatch, some)))
+        if key in ("revision", "rev", "hash"):
+            return any(map(words.HASH.fullmatch, _some(column)))
         if role == "sample":
             return self._is_whole(column) and not self.numbers(column).words
         if role in ("metric name", "error"):
@@ -109,6 +111,8 @@ class Roles:
             return "context"
         if is_setting(column.name) and self.numbers(column).whole:
             return "tag"
+        if key == "precision" and set(_some(column)) <= {"4", "8", "16", "32", "64"}:
+            return "tag"
         if words.EXIT_CODE.fullmatch(key):
             return "status"
         if words.OUTCOME.fullmatch(key):
@@ -122,7 +126,7 @@ class Roles:
             known = (words.PASSED.fullmatch, words.NOT_RUN.fullmatch, words.says_failed)
             return "status" if flags or any(test(text) for test in known for text in column.texts) else None
         if re.search("status|state|outcome", key):
-            return "context"
+            return "status code" if any(map(words.says_failed, column.texts)) else "context"
         return "status" if flags and "result" not in key else None
 
     def _role(self, column: Column) -> str:

@@ -20,7 +20,7 @@ NAMES = {
     "device": "device devicename deviceid",
     "os": "os operatingsystem arch",
     "pool": "pool awstype",
-    "commit": "commit commitid commitsha commithash sha gitsha gitcommit githash headsha",
+    "commit": "commit commitid commitsha commithash sha gitsha gitcommit githash headsha revision rev hash",
     "branch": "branch gitbranch headbranch",
     "metric name": "metric metricname measure measurement variable",
     "error": "error errormessage errormsg failure exception",
@@ -30,6 +30,7 @@ _SETTING = re.compile(
     r"(n|num|no|numberof|max)?(batch(es|size)?|bs|(cpu|omp|int(ra|er)op(num)?)?threads?(count)?|workers|streams|gpus"
     r"|(seq|sequence|prompt|input|output|context|ctx|gen|generation)(len|length)|(prompt|input|new)tokens|beams"
     r"|concurrency|(input|image|img|problem|block|hidden|(thread)?pool)?size|resolution|bits|opset)"
+    r"|(infer(ence)?|train|eval|test|global|micro|u)(batch|img|image|input)size|ncpumoe|maingpu"
     r"|[mnk]|n(prompt|gen|depth|ubatch|gpulayers|gl)|fa|flashattn|(use)?mmap"
     r"|max(len|length|tokens)|tokenstogenerate"
 )
@@ -50,6 +51,8 @@ EXIT_CODE = re.compile(r"(exit|return)(code|status)")
 PASSED = re.compile(r"ok(ay)?|pass(ed)?|succe(ss(ful)?|eded)|done|completed?|finished|true|yes|1(\.0)?", re.IGNORECASE)
 NOT_RUN = re.compile(r"skip(ped)?|not.run|pending|queued|running|cancell?ed|disabled", re.IGNORECASE)
 NO = re.compile(r"false|no|0(\.0)?", re.IGNORECASE)
+HASH = re.compile(r"(?=\d*[a-f])[\da-f]{7,40}")
+_NONE_FAILED = re.compile(r"\b(no|0|without)[ _]?(error|fail)\w*|(error|fail)\w* ?[:=] ?0\b", re.IGNORECASE)
 _MEASURED = re.compile(r"latenc|(^|_)times?(_|$)|duration|throughput|_per_s|(^|_)([fq]ps|values?|samples)$")
 _BARE_RATE = re.compile(
     r"(?:.*_)?(?<!per_)(tok(?:en)?s|tok|ima?ge?s|img|ops|req(?:uest)?s|req|samples|frames|items|msgs|[kmg]i?b|bytes)"
@@ -100,7 +103,7 @@ def is_setting(name: str) -> bool:
 
 
 def says_failed(status: str) -> bool:
-    return bool(FAILURE.fullmatch(status) or re.match(r"(?!no\b|0\b|without).*(fail|error)", status, re.IGNORECASE))
+    return bool(FAILURE.fullmatch(status) or re.search("fail|error", _NONE_FAILED.sub("", status), re.IGNORECASE))
 
 
 def failure_in(name: str, text: str) -> str:
@@ -110,6 +113,6 @@ def failure_in(name: str, text: str) -> str:
         return ""
     if OUTCOME.fullmatch(key) and key != "failed":
         return text if says_failed(text) else f"{name}: {text}" if NO.fullmatch(text) else ""
-    if NO.fullmatch(text) or text.lower() == "ok":
+    if NO.fullmatch(text) or _NONE_FAILED.fullmatch(text) or re.fullmatch("ok|success", text, re.IGNORECASE):
         return ""
     return text if key in NAMES["error"].split() and not PASSED.fullmatch(text) else f"{name}: {text}"

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from perfutils.report.charts.canvas import COLORS, figure, label
-from perfutils.report.words import number
+from perfutils.words import number
 
 
 def bars(

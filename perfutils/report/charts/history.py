@@ -9,8 +9,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from perfutils.report.charts.canvas import COLORS, PALETTE, figure, label
-from perfutils.report.words import percent, quantity, short_commit
 from perfutils.results import IDENTITY
+from perfutils.words import percent, quantity, short_commit
 
 _MOST_MARKS = 6  # Changes annotated in one panel.
 _MOST_SHAPES = 400  # Beyond this many runs, the dots are drawn as an image.

@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from perfutils.report.charts.canvas import COLORS, PALETTE, WIDTH, figure, label
-from perfutils.report.words import percent, quantity
+from perfutils.words import percent, quantity
 
 _PARTS = {
     "nodes_us": ("Nodes", COLORS["main"]),

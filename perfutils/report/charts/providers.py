@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from perfutils.report.charts.canvas import COLORS, PALETTE, figure, label
 from perfutils.report.charts.general import forest
-from perfutils.report.words import quantity
+from perfutils.words import quantity
 
 _MOST_PROVIDERS = 12
 _EXACT_PCT = 1e-4  # Below this, an error is fp32's rounding.

@@ -14,8 +14,8 @@ from matplotlib.ticker import MaxNLocator
 
 from perfutils.report.charts.canvas import COLORS, figure, label
 from perfutils.report.charts.general import heatmap
-from perfutils.report.words import number
 from perfutils.stats.stability import RATINGS, WINDOW
+from perfutils.words import number
 
 _RATING_COLORS = dict(zip(RATINGS, [COLORS["good"], "#56B4E9", COLORS["warning"], COLORS["bad"]], strict=True))
 _MOST_DOTS = 40  # Of one series. With more runs, only the furthest get a dot.

@@ -2,18 +2,17 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from perfutils.report.finding import Finding, Severity
 from perfutils.report.findings.regressions.phrases import GATE_NOTES, blame, cause_sentence, first_operator
-from perfutils.report.words import count, listing, percent, quantity, short_commit, shorten, with_article
 from perfutils.stats.checks import is_start_up
 from perfutils.stats.compare.verdicts import MIN_HISTORY, THRESHOLD_PCT, VERDICTS, geometric_means
 from perfutils.stats.intervals import MIN_RUNS
 from perfutils.stats.stability import COARSE_PCT
+from perfutils.words import count, listing, percent, quantity, short_commit, shorten
 
 NAMED = 5  # Regressions, improvements or failures that get a finding of their own. The rest share one.
 
@@ -52,7 +51,7 @@ def compare_answer(comparison: pd.DataFrame, causes: pd.DataFrame, failures: pd.
         )
     if (comparison["basis"] == "threshold").all():
         sentences.append(f"With fewer than {MIN_RUNS} runs a side, only changes over {percent(THRESHOLD_PCT)} count.")
-    return " ".join(map(with_article, sentences))
+    return " ".join(sentences)
 
 
 def compare_figures(comparison: pd.DataFrame, failures: pd.DataFrame) -> dict[str, str]:
@@ -66,8 +65,7 @@ def compare_figures(comparison: pd.DataFrame, failures: pd.DataFrame) -> dict[st
 
 def compare_findings(comparison: pd.DataFrame, causes: pd.DataFrame) -> list[Finding]:
     """Regressions and improvements, with the operator behind each where `causes` has it, and what is still open."""
-    found = *_changes(comparison, "regressed", causes), *_changes(comparison, "improved", causes), *_doubts(comparison)
-    return [replace(finding, headline=with_article(finding.headline)) for finding in found]
+    return [*_changes(comparison, "regressed", causes), *_changes(comparison, "improved", causes), *_doubts(comparison)]
 
 
 def side_findings(failures: pd.DataFrame, unpaired: pd.DataFrame, context: pd.DataFrame) -> list[Finding]:
@@ -115,7 +113,7 @@ def compare_gate(comparison: pd.DataFrame, failures: pd.DataFrame) -> tuple[bool
         if len(rows)
     ]
     if reasons:
-        return False, " ".join(map(with_article, reasons))
+        return False, " ".join(reasons)
     open_ = (comparison["verdict"] == "inconclusive").sum()
     doubt = f", though {open_:,} could not be decided" if open_ else ""
     reason = f"No regression and no new failure in {count(len(comparison), 'series')}{doubt}."

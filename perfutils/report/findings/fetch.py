@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from perfutils.report.finding import Finding
-from perfutils.report.words import count, listing, percent
+from perfutils.words import count, listing, percent
 
 _FEW_RUNS = 5
 _MATCH = ["benchmark", "backend", "device"]

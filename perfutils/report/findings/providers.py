@@ -10,10 +10,10 @@ from typing import Any
 import pandas as pd
 
 from perfutils.report.finding import Finding
-from perfutils.report.words import count, listing, number, percent, quantity, short_commit, shorten
 from perfutils.stats.compare.verdicts import THRESHOLD_PCT
 from perfutils.stats.intervals import MIN_RUNS
 from perfutils.stats.providers import SESSIONS
+from perfutils.words import count, listing, number, percent, quantity, short_commit, shorten
 
 NAMED = 5  # Findings of one kind. The tables have the rest.
 SLOW_REPAYMENT = 100  # Inferences

@@ -8,7 +8,8 @@ import numpy as np
 
 from perfutils.stats.causes import context_change_at
 from perfutils.stats.changepoints import misfits, sides
-from perfutils.stats.changepoints.robust import MIN_LEVEL, REACH, Floats, spread
+from perfutils.stats.changepoints.jumps import JUMP_SIGMAS
+from perfutils.stats.changepoints.robust import MIN_LEVEL, MIN_RAMP, REACH, Floats, level, spread
 from perfutils.stats.intervals import LEVEL, two_sided
 
 PLAUSIBLE = 4.0  # A change may be anywhere that fits at most this much worse, in log-likelihood.
@@ -54,11 +55,24 @@ class Commits:
 
 
 def doubts(before: Floats, after: Floats) -> Floats:
-    """`misfits`, allowing for spikes: where noise has reached the other level before, it may have done so again."""
+    """`misfits`, allowing for spikes: where noise reaches the other level now and then, it may have done so here."""
     pulls, cut = np.diff(misfits(before, after)), len(before)
+    back, ahead = pulls[cut:] < 0, pulls[:cut] > 0
     with np.errstate(divide="ignore"):
-        losses = np.r_[0, np.clip(pulls, np.log(np.mean(pulls[cut:] < 0)), -np.log(np.mean(pulls[:cut] > 0))).cumsum()]
+        # One run back at the old level is more likely an old build's than a sign that earlier commits were bad too.
+        losses = np.r_[0, np.clip(pulls, np.log(back.mean() * (back.sum() > 1)), -np.log(ahead.mean())).cumsum()]
     return losses - losses[cut]
+
+
+def early_runs(before: Floats, after: Floats) -> int:
+    """How many of the last runs `before` a change have clearly set out for the new level, as on a quick ramp."""
+    old, new = level(before), level(after)
+    gone = (before - old) * np.sign(new - old)
+    far = max(JUMP_SIGMAS * spread(before - old), abs(new - old) / 20)
+    for runs in range(min(len(before) - MIN_LEVEL, MIN_RAMP), 0, -1):
+        if gone[-runs:].min() > max(far, 2 * gone[:-runs].max()):
+            return runs
+    return 0
 
 
 def align_edges(x: Floats, edges: list[int], commits: Commits, contexts: np.ndarray | None) -> list[int]:
@@ -77,6 +91,8 @@ def align_edges(x: Floats, edges: list[int], commits: Commits, contexts: np.ndar
         plausible = places[(losses[places] <= PLAUSIBLE) | (np.abs(places - cut) <= 1)]  # One run may be a spike.
         if choices := clues or ([] if cut in places else list(plausible)):
             edges[i] = start + int(min(choices, key=lambda place: losses[place]))
+        if (early := early_runs(*sides(x, edges, i))) > 1:  # One may be a spike.
+            edges[i] -= early
 
     chances = [0.0, *(commits.chance(*edges[i - 1 : i + 2]) for i in range(1, len(edges) - 1)), 0.0]
     while commits.explains(chances[i := int(np.argmax(chances))]):

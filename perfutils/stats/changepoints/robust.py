@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 MIN_LEVEL = 3  # The fewest points that make a level.
+MIN_RAMP = 8  # A change that is over in fewer runs is a step.
 REACH = 256  # The most points on each side of a change that are used to judge it.
 
 _HIGH_RHO = 0.6

@@ -13,7 +13,7 @@ from perfutils.results.metrics import OPERATOR_METRIC
 from perfutils.stats import intervals
 from perfutils.stats.causes import context_change_at, no_causes, operator_causes, operator_times
 from perfutils.stats.changepoints import MIN_CHANGE_PCT, normalize
-from perfutils.stats.changepoints.commits import PLAUSIBLE, Commits, doubts
+from perfutils.stats.changepoints.commits import PLAUSIBLE, Commits, doubts, early_runs
 from perfutils.stats.changepoints.robust import MIN_LEVEL, REACH, Floats, is_large, level, spread
 from perfutils.stats.regressions.events import number_events
 from perfutils.stats.regressions.history import describe_rows, each_series
@@ -121,6 +121,7 @@ def list_drifts(history: pd.DataFrame, min_change_pct: float = MIN_CHANGE_PCT) -
     """
     values, levels = history["value"].to_numpy(float), history["level"].to_numpy()
     drift, step = history["drift"].to_numpy(), history["step"].to_numpy()
+    commits = history["commit"].to_numpy()
     least = usual_inflation(history) if drift.any() else 1.0
     spans, facts = [], []
     for _, rows in each_series(history):
@@ -133,12 +134,13 @@ def list_drifts(history: pd.DataFrame, min_change_pct: float = MIN_CHANGE_PCT) -
             recovered = _return(whole, levels, levels, min_change_pct) is not None
             chance = chance_of_fit(values[around], levels[around], least)
             spans.append((rows[first], rows[last]))
-            facts.append((last - first + 1, len(rows) - first - 1, recovered, chance))
+            suspects = " ".join(filter(None, dict.fromkeys(commits[rows[first : last + 1][:REACH]])))
+            facts.append((last - first + 1, len(rows) - first - 1, recovered, chance, suspects))
     firsts, lasts = np.array(spans, int).reshape(-1, 2).T
     drifts = describe_rows(history, firsts, "main")
     drifts["commit_before"], drifts["commit_after"] = (history["commit"].array.take(rows) for rows in (firsts, lasts))
     drifts = drifts.join(_compare(levels[firsts], levels[lasts], history["higher_is_better"].to_numpy()[firsts]))
-    types = {"runs": int, "runs_since": int, "recovered": bool, "p_value": float}
+    types = {"runs": int, "runs_since": int, "recovered": bool, "p_value": float, "suspects": "str"}
     drifts = drifts.join(pd.DataFrame(facts, columns=list(types)).astype(types))
     drifts["recovered"] &= drifts["verdict"] == "regressed"
     return _largest_first(drifts)
@@ -191,6 +193,7 @@ def _plausible_span(step: Step, values: Floats, commits: np.ndarray) -> tuple[in
     rows, cut = np.concatenate([step.before, step.after]), len(step.before)
     x = normalize(values[rows])
     plausible = doubts(x[:cut], x[cut:])[1:-1] <= PLAUSIBLE
+    plausible[cut - 1 - early_runs(x[:cut], x[cut:])] = True
     if commits[rows[cut - 1]] != commits[rows[cut]]:
         plausible &= commits[rows[1:]] != commits[rows[:-1]]
     places = np.flatnonzero(plausible)

@@ -73,8 +73,8 @@ def _are_discoveries(expected: np.ndarray) -> np.ndarray:
 
 def _suspects(rows: pd.DataFrame) -> list[set[str]]:
     """The commits that can explain each row. A change's place may move a little as runs arrive, so all count."""
-    named = rows.filter(["commit_after", "event_commit", "suspects"]).to_numpy()
-    return [{*texts, *" ".join(texts[2:]).split()} - {""} for texts in named]
+    named = rows.reindex(columns=["commit_after", "event_commit", "suspects"], fill_value="").to_numpy()
+    return [{after, event, suspects, *suspects.split()} - {""} for after, event, suspects in named]
 
 
 def _accepted(commits: Iterable[str], *alerts: pd.DataFrame) -> set[str]:

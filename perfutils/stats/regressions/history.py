@@ -109,6 +109,8 @@ def _revisions(runs: pd.DataFrame) -> np.ndarray:
         note(f"History is ordered by {'commit time' if runs['commit_time'].notna().any() else 'run time'}.")
         if undated := int(when.isna().sum()):
             warn(f"Taken as the newest, having no time: {undated:,} of {len(runs):,} values.")
+        if when[named].groupby(commit[named]).first().dropna().duplicated().any():
+            note("Commits that share a time are taken in the order in which they were read.")
     # With neither a commit nor a time, the nth runs of all series are taken to be of one revision.
     nth = runs.groupby(group_ids(runs, results.SERIES)).cumcount().to_numpy()
     tie = np.where(named, commit, np.where(when.isna(), len(runs) + nth, -1))

@@ -178,3 +178,43 @@ def test_a_unit_glued_to_a_name_in_one_case(read):
 def test_other_tools_settings_keep_series_apart(read, setting):
     results = read(f"command,{setting},score (ns/op)\na,1,5\na,2,7\n")
     assert (set(results["benchmark"]), set(results["metric"]), results["tags"].nunique()) == ({"a"}, {"score"}, 2)
+
+
+def test_a_run_number_may_start_again_each_day(read):
+    rows = "".join(f"2025-03-0{day},{run},{day}{run}\n" for day in (1, 2) for run in (1, 1, 2))
+    runs = runs_table(read("date,run,latency\n" + rows))
+    assert runs[["value", "samples"]].to_numpy().tolist() == [[11, 2], [12, 1], [21, 2], [22, 1]]
+    assert read("date,run_id,latency\n" + rows)["run"].unique().tolist() == ["1", "2"]
+
+
+@pytest.mark.parametrize("name", ["precision", "infer_batch_size", "infer_img_size", "n_cpu_moe", "main_gpu"])
+def test_more_numbers_that_are_settings(read, name):
+    assert read(f"{name},latency\n16,1\n32,2\n")["tags"].tolist() == [json.dumps({name: n}) for n in ("16", "32")]
+
+
+def test_precision_may_be_a_score(read):
+    assert read("precision\n0.91\n0.93\n")["value"].tolist() == [0.91, 0.93]
+
+
+def test_a_revision_is_a_commit_where_it_holds_hashes(read):
+    assert read("revision,latency\n1a2b3c4,1\n9876543,2\n")["commit"].tolist() == ["1a2b3c4", "9876543"]
+    assert read("revision,latency\nB,1\n")["tags"].tolist() == ['{"revision": "B"}']
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "errors"),
+    [
+        ("status", ["0", "0", "segfault"], ["", "", "segfault"]),
+        ("status", ["PASSED (0 errors)", "0 failed", "10 errors"], ["", "", "10 errors"]),
+        ("error", ["No error", "success", "no GPU"], ["", "", "no GPU"]),
+    ],
+)
+def test_words_for_passing_and_failing(read, column, cells, errors):
+    assert read(f"latency,{column}\n" + "".join(f"1,{cell}\n" for cell in cells))["error"].tolist() == errors
+
+
+def test_bits_are_not_bytes(read):
+    assert read("link (Mb/s),copy (GB/s)\n8,1\n")[["value", "unit"]].to_numpy().tolist() == [
+        [8, "Mb/s"],
+        [1024, "MiB/s"],
+    ]

@@ -8,8 +8,8 @@ import pandas as pd
 from perfutils.profiles import ProfileDiff
 from perfutils.report.finding import Finding, Severity
 from perfutils.report.findings.profiles.phrases import name, short_provider, us
-from perfutils.report.words import count, listing, number, percent
 from perfutils.stats.intervals import MIN_RUNS
+from perfutils.words import count, listing, number, percent
 
 MOST_OPERATORS, NOTABLE_PCT, DRIFT_PCT, MOST_SHAPES = 5, 1, 10, 1 / 3
 _DECIDED = ["regressed", "improved"]

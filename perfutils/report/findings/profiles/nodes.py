@@ -9,7 +9,7 @@ from perfutils.profiles.dialects import PYTORCH, UNKNOWN
 from perfutils.profiles.names import COPY_OPS, without_hashes
 from perfutils.report.finding import Finding, Severity
 from perfutils.report.findings.profiles.phrases import mean_run, name, share_of_run, short_provider, us
-from perfutils.report.words import count, listing, number, percent
+from perfutils.words import count, listing, number, percent
 
 CPU = "CPUExecutionProvider"
 COSTLY_FALLBACK_PCT, FUSED_PCT, CONVERSION_PCT, TINY_PCT, TINY_US, TINY_CALLS = 5, 25, 10, 25, 10, 100

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from perfutils.profiles import Profile
-from perfutils.report.words import quantity, shorten
+from perfutils.words import quantity, shorten
 
 
 def mean_run(profile: Profile) -> pd.Series:

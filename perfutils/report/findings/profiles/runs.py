@@ -7,7 +7,7 @@ from perfutils.profiles.dialects import PYTORCH, UNKNOWN
 from perfutils.report.finding import Finding
 from perfutils.report.findings.profiles.nodes import launch_times_only
 from perfutils.report.findings.profiles.phrases import mean_run, name, share_of_run, us
-from perfutils.report.words import count, listing, number, percent, quantity
+from perfutils.words import count, listing, number, percent, quantity
 
 SLOW_FIRST, OUTSIDE_PCT, OVERLAP_PCT, UNEVEN = 1.5, 25, 1, 1.5
 

@@ -1,7 +1,7 @@
 """What to tell a reader about a history. The frames come from `judge_alerts` and the `list_` functions of `stats`."""
 
+import shlex
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import chain
 
 import pandas as pd
@@ -9,9 +9,9 @@ import pandas as pd
 from perfutils.report.finding import Finding, Severity
 from perfutils.report.findings.regressions import phrases as say
 from perfutils.report.findings.regressions.phrases import GATE_NOTES, MOST, cause_sentence, first_operator
-from perfutils.report.words import count, listing, percent, short_commit, shorten, with_article
 from perfutils.results import IDENTITY
 from perfutils.stats.regressions.series import MIN_RUNS
+from perfutils.words import count, listing, percent, short_commit, shorten
 
 __all__ = ["regression_answer", "regression_figures", "regression_findings", "regression_gate"]
 
@@ -45,16 +45,16 @@ def regression_answer(
     counts = [f"{rows['series'].nunique():,} {predicate}" for predicate, rows in kinds.items() if len(rows)]
     if len(lasting):
         worst, place = lasting.iloc[0], say.place(_first_event(lasting))
-        opening = with_article(f"{worst['series']} regressed {say.size(worst)} {place}, {say.move(worst)}.")
+        opening = f"{worst['series']} regressed {say.size(worst)} {place}, {say.move(worst)}."
         opening += say.blame(_causes_of(worst, causes))
     elif bad := next(chain(_outages(failing), _drifts(_lasting(drifts)), _unconfirmed(suspicious)), None):
-        opening = with_article(bad.headline)
+        opening = bad.headline
     elif not checked and (dead := next(_outages(kinds["never worked"]), None)):
         opening = dead.headline
     elif not checked:
         opening = f"Too little history to tell: a change needs {MIN_RUNS} runs of a series."
     elif good := next(chain(_changes(changes, causes), _drifts(drifts)), None):
-        opening = f"No regression has lasted. {with_article(good.headline)}"
+        opening = f"No regression has lasted. {good.headline}"
     else:
         opening = f"Nothing regressed in {count(len(series), 'series')} of up to {count(series['runs'].max(), 'run')}."
     if not counts or len(series) == len(counts) == 1:
@@ -89,9 +89,7 @@ def regression_gate(
     reasons += [f"{say.subject(slopes)} drifted for the worse"] if len(slopes) else []
     reasons += [f"{say.subject(rows)} regressed {say.place(rows)}" for _, rows in events]
     if reasons:
-        return False, with_article("; ".join(reasons[:4])) + (
-            f"; and {len(reasons) - 4:,} more." if len(reasons) > 4 else "."
-        )
+        return False, "; ".join(reasons[:4]) + (f"; and {len(reasons) - 4:,} more." if len(reasons) > 4 else ".")
     states = pd.concat([changes["gate"], drifts["gate"], outages["gate"]]).value_counts()
     words = {"accepted": "accepted", "old": "too old", "start-up": "in start-up times", "weak": "possibly chance"}
     excused = listing(f"{states[state]:,} {word}" for state, word in words.items() if state in states)
@@ -109,14 +107,13 @@ def regression_findings(
     unconfirmed: pd.DataFrame,
 ) -> list[Finding]:
     """A finding for each event, outage and drift, and for what is unconfirmed or cannot be checked."""
-    found = [
+    return [
         *_changes(changes, causes),
         *_outages(outages),
         *_drifts(drifts),
         *_unconfirmed(unconfirmed),
         *_blind_spots(series),
     ]
-    return [replace(finding, headline=with_article(finding.headline)) for finding in found]
 
 
 def _changes(changes: pd.DataFrame, causes: pd.DataFrame) -> Iterator[Finding]:
@@ -145,6 +142,7 @@ def _drifts(drifts: pd.DataFrame) -> Iterator[Finding]:
             yield Finding("info", headline, detail + " It has since come back." * row["recovered"])
             continue
         step = "Run the old code again. If it is now as bad, the machine has changed; if not, many small costs add up."
+        step += f" If that is meant, pass --accept {shlex.quote(first)}." if first and row["gate"] == "fail" else ""
         detail = f"{detail} {GATE_NOTES.get(row['gate'], '')}".strip()
         yield Finding("problem" if row["gate"] == "fail" else "warning", headline, detail, step)
     if len(drifts) > MOST:

@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from perfutils.report.words import count, percent, quantity, short_commit, shorten
 from perfutils.results import IDENTITY
 from perfutils.stats.causes import EXPLAINED_PCT
+from perfutils.words import count, percent, quantity, short_commit, shorten
 
 MOST = 8  # Findings of one kind. The tables hold the rest.
 GATE_NOTES = {

@@ -6,9 +6,9 @@ import pandas as pd
 from scipy.special import bdtr
 
 from perfutils.report.finding import Finding
-from perfutils.report.words import count, listing, number, percent
 from perfutils.stats.intervals import LEVEL
 from perfutils.stats.stability import rank_stability
+from perfutils.words import count, listing, number, percent
 
 NOTABLE_POINTS = 5  # Groups whose mean scores are closer than this are not set against each other.
 

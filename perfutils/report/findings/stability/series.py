@@ -8,9 +8,9 @@ import pandas as pd
 
 from perfutils.report.finding import Finding, Severity
 from perfutils.report.findings.stability.groups import steadier_side
-from perfutils.report.words import count, listing, number, percent, quantity
 from perfutils.stats.intervals import MIN_RUNS
 from perfutils.stats.stability import RATINGS
+from perfutils.words import count, listing, number, percent, quantity
 
 NAMED = 2  # Series that get a finding of their own for one cause. The rest share one.
 AFFORDABLE_RUNS = 30  # Beyond this many a side, a quieter machine is the better cure.

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
+from typing import SupportsIndex
 
 _TIMES = {"ns": 1e-6, "us": 1e-3, "µs": 1e-3, "ms": 1.0, "s": 1e3}
 _INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -42,7 +43,7 @@ def percent(value: float, signed: bool = False) -> str:
     return f"{'+' if signed and value > 0 and text != '0' else ''}{text}%"
 
 
-def count(how_many: int, noun: str, plural: str | None = None) -> str:
+def count(how_many: SupportsIndex, noun: str, plural: str | None = None) -> str:
     """Gives "1 run", "1,200 runs" and "3 series"."""
     return f"{how_many:,} {noun if how_many == 1 else plural or (noun if noun.endswith('series') else noun + 's')}"
 
@@ -53,11 +54,6 @@ def listing(items: Iterable[object], most: int = 3) -> str:
     if len(names) > most + 1:
         names = [*names[:most], f"{len(names) - most:,} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
-
-
-def with_article(sentence: str) -> str:
-    """A sentence that starts with a label such as "latency of mv3" gets its article. A name keeps its own case."""
-    return re.sub(r"^(?=[a-z][a-z0-9_]* of )", "The ", sentence)
 
 
 def short_commit(commit: str) -> str:
