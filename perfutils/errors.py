@@ -29,6 +29,10 @@ class NotebookError(RuntimeError):
         self.status = status
 
 
+DEBUG_HINT = "(--debug shows the traceback)"
+"""Ends the message of an error that perfutils did not foresee."""
+
+
 def explain(error: BaseException) -> tuple[int, str]:
     """The exit status for `error`, and a short message in place of its traceback."""
     if isinstance(error, NotebookError):
@@ -52,7 +56,7 @@ def explain(error: BaseException) -> tuple[int, str]:
             return FAILED, f"{cause}. Free some space, or write somewhere else."
         return FAILED, f"{cause}."
     first_line = next(iter(str(error).strip().splitlines()), "")[:300]
-    return FAILED, f"{type(error).__name__}: {first_line} (--debug shows the traceback)"
+    return FAILED, f"{type(error).__name__}: {first_line} {DEBUG_HINT}"
 
 
 def require(module: str, extra: str) -> ModuleType:
@@ -60,6 +64,8 @@ def require(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
+        if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):  # A compiled module wraps Ctrl-C so.
+            raise KeyboardInterrupt from None
         raise ServiceError(
             f"this needs {module}, which cannot be imported ({error}). "
             f'In a clone of perfutils, run: pip install ".[{extra}]"'

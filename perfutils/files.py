@@ -260,8 +260,8 @@ def replacing(path: Source) -> Iterator[Path]:
         yield temporary
         temporary.replace(target)
     except OSError as error:
-        if error.errno and error.filename in (None, str(temporary)):
-            error.filename = str(target)
+        if error.errno and (error.filename is None or str(temporary) in (error.filename, error.filename2)):
+            error.filename, error.filename2 = str(target), None
         raise
     finally:
         with suppress(OSError):

@@ -110,6 +110,8 @@ def _texts(column: pd.Series) -> list[str]:
         sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
         if str(column.name).endswith("pct"):
             decimals = 1 if not len(sizes) or np.median(sizes) >= 1 else 2
+            if "error" in str(column.name):  # An error of 0.0001% is not none.
+                decimals = None
         elif len(sizes) and sizes.max() < 1e15 and (sizes % 1 == 0).all():
             decimals = 0
         elif len(sizes) and sizes.min() >= 1e-3 and sizes.max() <= min(1e15, 100 * sizes.min()):

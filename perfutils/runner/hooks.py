@@ -7,7 +7,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from perfutils.errors import explain
+from perfutils.errors import DEBUG_HINT, explain
 
 
 def install(shell: Any, failure_file: str, notebook_folder: str) -> None:
@@ -24,7 +24,7 @@ def install(shell: Any, failure_file: str, notebook_folder: str) -> None:
         failure = {
             "status": status,
             "message": message,
-            "expected": "--debug" not in message and not isinstance(error, SystemExit),
+            "expected": not message.endswith(DEBUG_HINT) and not isinstance(error, SystemExit),
             "traceback": "".join(traceback.format_exception(error)),
             "warnings": _warnings(shell.user_ns),
         }

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -13,9 +14,11 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from jupyter_core.utils import run_sync
 
+from perfutils.errors import ServiceError
 from perfutils.progress import TERMINAL_VARIABLE
 
 _LONGEST_SOCKET_FOLDER = 70  # A socket's whole path must fit in about 100 bytes.
+_LEAST_SPACE = 2**20
 
 
 class Kernel(AsyncKernelManager):
@@ -39,6 +42,8 @@ class Kernel(AsyncKernelManager):
 @contextmanager
 def start_kernel(notebook_folder: Path, environment: dict[str, str], preload: str) -> Iterator[Kernel]:
     """Start a kernel without waiting for it. It runs the code in `preload` while the caller does its own imports."""
+    if shutil.disk_usage(tempfile.gettempdir()).free < _LEAST_SPACE:
+        raise ServiceError(f"{tempfile.gettempdir()}: the temporary folder is full. Free some space, or set TMPDIR.")
     long_path = len(os.fsencode(tempfile.gettempdir())) > _LONGEST_SOCKET_FOLDER
     parent = "/tmp" if long_path and os.access("/tmp", os.W_OK) else None
     with tempfile.TemporaryDirectory(prefix="pu-", dir=parent, ignore_cleanup_errors=True) as name:
@@ -62,6 +67,7 @@ def start_kernel(notebook_folder: Path, environment: dict[str, str], preload: st
             "--HistoryManager.enabled=False",
             f"--IPKernelApp.exec_files={start_up}",
         ]
+        environment = {"TMPDIR": name, **environment}  # The kernel is killed, and cannot remove its temporary files.
         try:
             with kernel.log_file.open("wb") as log:
                 run_sync(kernel.start_kernel)(

@@ -2,28 +2,14 @@
 
 from perfutils.stats.causes import operator_times
 from perfutils.stats.changepoints import find_change_points
-from perfutils.stats.compare import (
-    compare_causes,
-    compare_context,
-    compare_failures,
-    compare_runs,
-    geometric_means,
-    pair_runs,
-    unpaired_series,
-)
+from perfutils.stats.compare.pairs import compare_context, compare_failures, pair_runs, unpaired_series
+from perfutils.stats.compare.verdicts import compare_causes, compare_runs, geometric_means
 from perfutils.stats.pools import compare_pools
 from perfutils.stats.providers import compare_providers, provider_operators
-from perfutils.stats.regressions import (
-    fit_levels,
-    judge_alerts,
-    list_causes,
-    list_changes,
-    list_drifts,
-    list_outages,
-    list_series,
-    list_unconfirmed,
-    order_history,
-)
+from perfutils.stats.regressions.changes import list_causes, list_changes, list_drifts, list_unconfirmed
+from perfutils.stats.regressions.gate import judge_alerts
+from perfutils.stats.regressions.history import fit_levels, order_history
+from perfutils.stats.regressions.series import list_outages, list_series
 from perfutils.stats.stability import assess_stability, count_ratings, rank_stability, stability_runs
 
 __all__ = [

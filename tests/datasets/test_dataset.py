@@ -27,8 +27,8 @@ def select(tables=LAB, **filters):
 
 
 def all_findings(dataset):
-    found = findings.failed_jobs(dataset.runs) + findings.coverage_gaps(dataset.coverage, dataset.tables)
-    return {one.headline: one for one in found + findings.unmatched_tables(dataset.tables, dataset.dropped)}
+    found = findings.fetch_findings(dataset.tables, dataset.runs, dataset.coverage, dataset.dropped)
+    return {one.headline: one for one in found}
 
 
 @pytest.mark.parametrize(
@@ -129,7 +129,7 @@ def test_a_series_that_stopped():
 def test_nothing_to_write(tmp_path, tables, answer):
     dataset = select(tables)
     assert dataset.write(tmp_path) == list(tmp_path.iterdir()) == []
-    assert findings.dataset_answer(dataset.tables, dataset.runs) == f"In this range of time {answer}."
+    assert findings.fetch_answer(dataset.tables, dataset.runs) == f"In this range of time {answer}."
     assert next(iter(all_findings(dataset).values())).severity != "good"
     assert (charts.coverage_calendar(dataset.coverage) is None) == (not tables)
 

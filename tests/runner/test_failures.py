@@ -1,14 +1,19 @@
 """What happens when a notebook fails, is interrupted, or runs beside others."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
+from perfutils.errors import ServiceError, require
+from perfutils.runner.kernel import start_kernel
 from tests.notebook_files import write_notebook
 
 OUTPUT = "output_dir: str | None = None"
@@ -108,3 +113,22 @@ def test_a_stopped_command_leaves_no_kernel(tmp_path, name):
         assert (run.returncode, stderr, kernel.is_running()) == (130, "perfutils: interrupted.\n", False)
         assert not (tmp_path / "out").exists()
     assert not psutil.wait_procs([kernel], timeout=20)[1] or kernel.status() == psutil.STATUS_ZOMBIE
+
+
+def test_a_full_temporary_folder_is_named(monkeypatch, tmp_path):
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=4096))
+    with pytest.raises(ServiceError, match=r"temporary folder is full.*TMPDIR"), start_kernel(tmp_path, {}, ""):
+        pass
+
+
+def test_a_notebooks_temporary_files_go_with_its_kernel(cli, tmp_path):
+    code = "import tempfile\nopen('made.txt', 'w').write(tempfile.mkstemp()[1])\n1 / 0"
+    assert cli("run", write_notebook(tmp_path / "n.ipynb", code), cwd=tmp_path).returncode == 3
+    assert not Path((tmp_path / "made.txt").read_text()).exists()
+
+
+def test_ctrl_c_during_an_import_is_not_a_missing_extra(tmp_path, monkeypatch):
+    (tmp_path / "compiled.py").write_text("raise ImportError('initialization failed') from KeyboardInterrupt()")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(KeyboardInterrupt):
+        require("compiled", "bench")

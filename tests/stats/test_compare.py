@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from perfutils import InputError
-from perfutils.stats.compare import (
+from perfutils.stats import (
     compare_causes,
     compare_context,
     compare_failures,

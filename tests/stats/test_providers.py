@@ -55,7 +55,7 @@ def test_runs_decide_and_samples_do_not():
         ["baseline", "tie"],
         ["slower", ""],
     ]
-    assert "the runs cannot decide between other" in findings.provider_answer(result)
+    assert "the runs cannot decide between other" in findings.providers_answer(result)
 
 
 def test_equal_providers_rarely_get_a_winner():
@@ -91,16 +91,16 @@ def test_inferences_to_repay_is_where_the_totals_cross():
     for column, session in (("", "first_session_creation"), ("_cold", "cold_session_creation")):
         ahead = trt[session] + 333 + 3 * (calls - 1) <= cpu[session] + 12 + 10 * (calls - 1)
         assert result[f"inferences_to_repay{column}"][0] == calls[ahead][0]
-    assert "only after 326 inferences" in str(findings.provider_findings(result))
+    assert "only after 326 inferences" in str(findings.providers_findings(result))
 
 
 def test_a_tie_names_what_else_differs_and_has_nothing_to_repay():
     starts = {"CPU": 200, "near": 900, "slow": 1}
     levels = {"CPU": around(10, 0.1), "near": around(10, 0.1) * 0.99, "slow": around(10, 0.1) * 3}
     result = table(*(pair(name, levels[name], facts={"first_session_creation": starts[name]}) for name in starts))
-    assert findings.provider_answer(result).endswith("; CPU starts sooner (200 ms against 900 ms).")
+    assert findings.providers_answer(result).endswith("; CPU starts sooner (200 ms against 900 ms).")
     assert result["inferences_to_repay"].isna().all()
-    (finding,) = findings.provider_findings(result)
+    (finding,) = findings.providers_findings(result)
     assert finding.headline == "slow is slower than CPU on net." and finding.detail.endswith(", 200% more.")
 
 
@@ -112,8 +112,8 @@ def test_a_pair_that_fails_even_once_cannot_win():
         ["none", "Fail", ""],
     ]
     assert result.iloc[2][["mean_ms", "gain_pct"]].isna().all()
-    assert "2 of 3 pairs failed" in findings.provider_answer(result)
-    assert [finding.severity for finding in findings.provider_findings(result)] == ["problem", "problem"]
+    assert "2 of 3 pairs failed" in findings.providers_answer(result)
+    assert [finding.severity for finding in findings.providers_findings(result)] == ["problem", "problem"]
 
 
 def test_settings_are_never_compared_with_one_another():
@@ -121,12 +121,12 @@ def test_settings_are_never_compared_with_one_another():
         pair("CPU", [1], tags={"batch": 1}), pair("CPU", [8], tags={"batch": 8}), pair("X", [4], tags={"batch": 8})
     )
     assert result.set_index(["model", "backend"])["gain_pct"]["net, batch=8", "X"] == 50
-    assert findings.provider_matrix(result).loc["net, batch=1"].tolist() == ["★ 1 ms", "not run"]
+    assert findings.providers_matrix(result).loc["net, batch=1"].tolist() == ["★ 1 ms", "not run"]
 
 
 def test_a_provider_without_a_rival_is_not_called_fastest():
     lone = [pair("CPU", [1], name) for name in "abcd"]
-    answer = findings.provider_answer(table(*lone, pair("X", [0.25], "a"), pair("X", [1.01], "b")))
+    answer = findings.providers_answer(table(*lone, pair("X", [0.25], "a"), pair("X", [1.01], "b")))
     assert answer == "Of 4 models with a time, only CPU was timed on 2; X is fastest on 1; CPU and X tie on 1."
 
 
@@ -175,15 +175,15 @@ def test_any_mix_of_runs_and_failures_gets_an_answer(runs):
     result = table(*(pair(["CPU", "X"][n % 2], own, "ab"[n // 2]) for n, own in enumerate(runs)))
     assert (result.loc[result["best"] != "", "status"] == "Pass").all()
     assert not np.isinf(result["gain_pct"]).any()
-    words = [findings.provider_answer(result), *map(str, findings.provider_findings(result))]
-    assert "nan" not in " ".join([*words, *findings.provider_figures(result).values()])
+    words = [findings.providers_answer(result), *map(str, findings.providers_findings(result))]
+    assert "nan" not in " ".join([*words, *findings.providers_figures(result).values()])
 
 
 def test_a_folder_that_was_only_validated():
     result = compare_providers(
         results_table([{"benchmark": "a", "backend": "CPU", "metric": "max_output_error", "value": 0}])
     )
-    assert "1 pair passed validation" in findings.provider_answer(result)
+    assert "1 pair passed validation" in findings.providers_answer(result)
     assert [draw(result) for draw in (charts.provider_latencies, charts.provider_gains, charts.provider_accuracy)] == [
         None
     ] * 3

@@ -3,15 +3,17 @@
 Each run gives one point per metric: the median of its samples.
 """
 
-from typing import Literal
+import sys
+from typing import Literal, TextIO
 
 from perfutils.errors import InputError
 from perfutils.files import locate, replacing
+from perfutils.words import count
 
 
 class Flags:
     source: str = ""  # Results to export: a file, a folder, a quoted glob or a store. [positional]
-    output: str | None = None  # The file to write. With --push it may be left out. [positional]
+    output: str | None = None  # The file to write, or - for standard output. --push needs none. [positional]
     format: Literal["json", "openmetrics"] = "json"  # Series JSON, or OpenMetrics for a promtool backfill.
     push: str | None = None  # Send each series' newest value to the Pushgateway at this URL.
     job: str = "perfutils"  # The job of a push. A push replaces the last one that had the same job and series tags.
@@ -47,7 +49,7 @@ _READING = ("tag_columns", "day_first", "month_first", "decimal_comma", "strict"
 def main(flags: Flags) -> None:
     if not flags.output and flags.push is None:
         raise InputError("export needs a file to write, or --push URL. For example: perfutils export results out.json")
-    output = locate(flags.output) if flags.output else None
+    output = locate(flags.output) if flags.output and flags.output != "-" else None
     if output and output.is_file() and output.resolve() == locate(flags.source).resolve():
         raise InputError(f"{output}: is the source too, and would be overwritten. Name another file to write.")
 
@@ -59,17 +61,19 @@ def main(flags: Flags) -> None:
     gateway = None if flags.push is None else push.Gateway(flags.push, flags.job)
     runs = read_runs(flags.source, **{name: getattr(flags, name) for name in (*_FILTERS, *_READING)})
 
-    if output:
+    def write(file: TextIO) -> int:
+        if flags.format == "json":
+            return series_json.write_series(runs, file, naming)
+        return gauges.write_openmetrics(runs, file, naming, flags.merge_ties)
+
+    if flags.output == "-":
+        with open(sys.stdout.fileno(), "w", encoding="utf-8", newline="\n", closefd=False) as file:
+            write(file)
+    elif output:
         with replacing(output) as temporary, temporary.open("w", encoding="utf-8", newline="\n") as file:
-            if flags.format == "json":
-                written = series_json.write_series(runs, file, naming)
-            else:
-                written = gauges.write_openmetrics(runs, file, naming, flags.merge_ties)
+            written = write(file)
         if output.is_file() and output.parts[1:2] != ("dev",):  # The points may be going to /dev/stdout themselves.
-            print(f"Wrote {_points(written)} to {output}.")
+            print(f"Wrote {count(written, 'point')} to {output}.")
     if gateway:
-        print(f"Pushed {_points(gateway.push(runs, naming))} to {gateway}.")
-
-
-def _points(number: int) -> str:
-    return f"{number} point" + "s" * (number != 1)
+        pushed = count(gateway.push(runs, naming), "point")
+        print(f"Pushed {pushed} to {gateway}.", file=sys.stderr if flags.output == "-" else sys.stdout)

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from perfutils.report.finding import Finding, Severity
-from perfutils.report.findings.regressions.phrases import GATE_NOTES, blame, cause_sentence, first_operator
+from perfutils.report.findings.phrases import GATE_NOTES, blame, cause_sentence, first_operator
 from perfutils.stats.checks import is_start_up
 from perfutils.stats.compare.verdicts import MIN_HISTORY, THRESHOLD_PCT, VERDICTS, geometric_means
 from perfutils.stats.intervals import MIN_RUNS
@@ -63,27 +63,21 @@ def compare_figures(comparison: pd.DataFrame, failures: pd.DataFrame) -> dict[st
     return figures
 
 
-def compare_findings(comparison: pd.DataFrame, causes: pd.DataFrame) -> list[Finding]:
-    """Regressions and improvements, with the operator behind each where `causes` has it, and what is still open."""
-    return [*_changes(comparison, "regressed", causes), *_changes(comparison, "improved", causes), *_doubts(comparison)]
-
-
-def side_findings(failures: pd.DataFrame, unpaired: pd.DataFrame, context: pd.DataFrame) -> list[Finding]:
-    """What the values do not show, from the tables of `compare_failures`, `unpaired_series` and `compare_context`."""
-    found = list(_failures(failures))
-    if len(gone := unpaired[unpaired["only_in"] == "baseline"]):
-        headline = f"The candidate did not run {count(len(gone), 'series')} that the baseline has."
-        advice = "Check that none was dropped or renamed by mistake: a regression there would go unseen."
-        found.append(Finding("warning", headline, f"Missing: {listing(gone['series'])}.", advice))
-    if len(added := unpaired[unpaired["only_in"] == "candidate"]):
-        headline = f"The candidate has {count(len(added), 'series')} with no baseline."
-        found.append(Finding("info", headline, f"New: {listing(added['series'])}."))
-    if len(context):
-        headline = "The two sides differ in their context."
-        detail = f"What differs: {listing((shorten(text, 300) for text in context['difference']), 2)}."
-        advice = "Unless that is the change under test, run both sides on one machine with the same software."
-        found.append(Finding("warning", headline, detail, advice))
-    return found
+def compare_findings(
+    comparison: pd.DataFrame,
+    causes: pd.DataFrame,
+    failures: pd.DataFrame,
+    unpaired: pd.DataFrame,
+    context: pd.DataFrame,
+) -> list[Finding]:
+    """Failures, other differences between the sides, changes with the operator behind each, and what is still open."""
+    return [
+        *_failures(failures),
+        *_differences(unpaired, context),
+        *_changes(comparison, "regressed", causes),
+        *_changes(comparison, "improved", causes),
+        *_doubts(comparison),
+    ]
 
 
 def compare_digest(comparison: pd.DataFrame) -> pd.DataFrame:
@@ -184,6 +178,21 @@ def _doubts(comparison: pd.DataFrame) -> Iterator[Finding]:
             "and a change of one step never counts.",
             "Time a batch of inferences, or report more digits.",
         )
+
+
+def _differences(unpaired: pd.DataFrame, context: pd.DataFrame) -> Iterator[Finding]:
+    if len(gone := unpaired[unpaired["only_in"] == "baseline"]):
+        headline = f"The candidate did not run {count(len(gone), 'series')} that the baseline has."
+        advice = "Check that none was dropped or renamed by mistake: a regression there would go unseen."
+        yield Finding("warning", headline, f"Missing: {listing(gone['series'])}.", advice)
+    if len(added := unpaired[unpaired["only_in"] == "candidate"]):
+        headline = f"The candidate has {count(len(added), 'series')} with no baseline."
+        yield Finding("info", headline, f"New: {listing(added['series'])}.")
+    if len(context):
+        headline = "The two sides differ in their context."
+        detail = f"What differs: {listing((shorten(text, 300) for text in context['difference']), 2)}."
+        advice = "Unless that is the change under test, run both sides on one machine with the same software."
+        yield Finding("warning", headline, detail, advice)
 
 
 def _failures(failures: pd.DataFrame) -> Iterator[Finding]:

@@ -12,7 +12,7 @@ _FEW_RUNS = 5
 _MATCH = ["benchmark", "backend", "device"]
 
 
-def dataset_answer(
+def fetch_answer(
     tables: pd.DataFrame, runs: pd.DataFrame, written: Sequence[Path] = (), added: int | None = None
 ) -> str:
     """What was measured and where it went. `added` is the number of rows that a store took, if there was one."""
@@ -40,14 +40,27 @@ def dataset_answer(
     return f"The lab measured {what}{period}: {listing(sizes)}. {failures}{files}{stored}"
 
 
-def dataset_log(tables: pd.DataFrame, dropped: pd.DataFrame) -> str:
+def fetch_figures(tables: pd.DataFrame, runs: pd.DataFrame) -> dict[str, str]:
+    """The headline numbers."""
+    pools = {f"{pool.title()} tables": f"{(tables['pool'] == pool).sum():,}" for pool in ("private", "public")}
+    return pools | {"Runs": f"{len(runs):,}", "Failed": f"{int(runs['failed'].sum()):,}"}
+
+
+def fetch_findings(
+    tables: pd.DataFrame, runs: pd.DataFrame, coverage: pd.DataFrame, dropped: pd.DataFrame
+) -> list[Finding]:
+    """Failures, gaps, and tables with nothing to be compared with. The frames are a dataset's, of these names."""
+    return [*_failed_jobs(runs), *_coverage_gaps(coverage, tables), *_unmatched_tables(tables, dropped)]
+
+
+def fetch_log(tables: pd.DataFrame, dropped: pd.DataFrame) -> str:
     """A line for each table that was kept, and for each reason for which rows were dropped."""
     kept = [f"{one.pool} {one.sheet}: {one.table_name}, {count(one.rows, 'row')}" for one in tables.itertuples()]
     lost = dropped.groupby("reason")["rows"].sum()
     return "\n".join([*kept, *(f"dropped {count(rows, 'row')}: {reason}" for reason, rows in lost.items())])
 
 
-def failed_jobs(runs: pd.DataFrame) -> list[Finding]:
+def _failed_jobs(runs: pd.DataFrame) -> list[Finding]:
     """Series that never measured anything, series that sometimes failed, and jobs that failed as a whole."""
     if runs.empty:
         hint = "Widen the range, and check --repo and --benchmark-name."
@@ -77,7 +90,7 @@ def failed_jobs(runs: pd.DataFrame) -> list[Finding]:
     return found
 
 
-def coverage_gaps(coverage: pd.DataFrame, tables: pd.DataFrame) -> list[Finding]:
+def _coverage_gaps(coverage: pd.DataFrame, tables: pd.DataFrame) -> list[Finding]:
     """Days on which a whole pool measured nothing, series that fell silent before their pool, and short series."""
     found = []
     for pool, own in coverage.groupby("pool"):
@@ -107,7 +120,7 @@ def coverage_gaps(coverage: pd.DataFrame, tables: pd.DataFrame) -> list[Finding]
     return found
 
 
-def unmatched_tables(tables: pd.DataFrame, dropped: pd.DataFrame) -> list[Finding]:
+def _unmatched_tables(tables: pd.DataFrame, dropped: pd.DataFrame) -> list[Finding]:
     """Private tables that have no public one to be compared with, and whether --any-os would give them one."""
     private, public = (tables[tables["pool"] == pool] for pool in ("private", "public"))
     if private.empty and len(public):

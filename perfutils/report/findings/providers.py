@@ -32,7 +32,7 @@ _REMEDIES = {
 }
 
 
-def provider_answer(table: pd.DataFrame) -> str:
+def providers_answer(table: pd.DataFrame) -> str:
     """Which provider to ship for each model, and how many pairs failed."""
     leaders, failed = _leaders(table), table[table["status"] != "Pass"]
     if not leaders:
@@ -53,7 +53,7 @@ def provider_answer(table: pd.DataFrame) -> str:
     return " ".join(sentences)
 
 
-def provider_figures(table: pd.DataFrame) -> dict[str, str]:
+def providers_figures(table: pd.DataFrame) -> dict[str, str]:
     """The headline numbers."""
     figures = {"Models": f"{table['model'].nunique():,}", "Providers": f"{table['backend'].nunique():,}"}
     figures["Pairs that pass"] = f"{(table['status'] == 'Pass').sum():,} of {len(table):,}"
@@ -62,7 +62,7 @@ def provider_figures(table: pd.DataFrame) -> dict[str, str]:
     return figures
 
 
-def provider_matrix(table: pd.DataFrame) -> pd.DataFrame:
+def providers_matrix(table: pd.DataFrame) -> pd.DataFrame:
     """A row per model and a column per provider. A cell has the latency and the peak memory, or says that it failed."""
 
     def cell(row: Any) -> str:
@@ -80,13 +80,13 @@ def provider_matrix(table: pd.DataFrame) -> pd.DataFrame:
     return grid.loc[table["model"].unique(), providers].fillna("not run")
 
 
-def provider_findings(table: pd.DataFrame) -> list[Finding]:
+def providers_findings(table: pd.DataFrame) -> list[Finding]:
     """Failures, the costs that a latency hides, the limits of the evidence, and the clear losses and gains."""
     kinds = (_failures, _fallbacks, _large_errors, _slow_starts, _weak_evidence, _losses, _gains)
     return [finding for kind in kinds for finding in kind(table)]
 
 
-def provider_profile_hint(profile: str) -> str:
+def providers_profile_hint(profile: str) -> str:
     """The command for the full report on a pair's profile, or "" where that file is not at hand."""
     kept = [path for path in (profile, f"{profile}.gz") if profile and Path(path).is_file()]
     return f"For nodes, shapes and a timeline: perfutils hotspots {shlex.quote(kept[0])}" if kept else ""

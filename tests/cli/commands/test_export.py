@@ -102,3 +102,12 @@ def test_what_json_cannot_hold_is_left_out_with_a_warning(warnings_heard):
 def test_bad_naming_flags(tags, parts):
     with pytest.raises(InputError, match="--series-tags" if tags else "--name-parts"):
         Naming.of(None, None, tags, parts)
+
+
+def test_a_dash_is_standard_output(cli, tmp_path):
+    google_benchmark(tmp_path / "a.json", {"run_name": "é", "real_time": 2, "cpu_time": 1})
+    cli("export", "a.json", "out.json", cwd=tmp_path)
+    assert json.loads(cli("export", "a.json", "-", cwd=tmp_path).stdout) == json.loads(
+        (tmp_path / "out.json").read_bytes()
+    )
+    assert not (tmp_path / "-").exists()

@@ -15,6 +15,11 @@ def tables(old, new):
     return comparison, stats.compare_causes(runs, comparison), stats.compare_failures(runs)
 
 
+def found_in(old, new):
+    runs = stats.pair_runs(old, new)
+    return findings.compare_findings(*tables(old, new), stats.unpaired_series(runs), stats.compare_context(runs))
+
+
 @pytest.mark.parametrize(
     ("new", "passed", "answer"),
     [
@@ -57,19 +62,17 @@ def test_an_old_failure_passes_the_gate():
 
 
 def test_a_change_from_zero_is_given_in_its_unit():
-    comparison, causes, _ = tables(series([0] * 3), series([7] * 3))
-    assert findings.compare_findings(comparison, causes)[0].headline == "net regressed by 7 ms."
+    assert found_in(series([0] * 3), series([7] * 3))[0].headline == "net regressed by 7 ms."
 
 
 def test_weak_evidence_is_pointed_out():
-    comparison, causes, _ = tables(series([4]), series([4]))
-    headlines = " ".join(found.headline for found in findings.compare_findings(comparison, causes))
+    headlines = " ".join(found.headline for found in found_in(series([4]), series([4])))
     assert "rule of thumb" in headlines and "too coarsely" in headlines
 
 
 def test_many_regressions_share_a_finding():
     rng = np.random.default_rng(0)
-    comparison, causes, failures = tables(many(noisy(rng, (40, 5))), many(2 * noisy(rng, (40, 5))))
-    found = findings.compare_findings(comparison, causes)
+    sides = many(noisy(rng, (40, 5))), many(2 * noisy(rng, (40, 5)))
+    found, (comparison, _, failures) = found_in(*sides), tables(*sides)
     assert (len(found), found[-1].headline) == (6, "35 more series regressed.")
     assert findings.compare_figures(comparison, failures)["Regressed"] == "40"

@@ -16,8 +16,8 @@ STEP = [10] * 20 + [15] * 5
 def told(found):
     """The answer, the gate, and every finding."""
     frames = found.series, found.changes, found.causes, found.drifts, found.outages, found.unconfirmed
-    answer, listed = findings.regression_answer(*frames), findings.regression_findings(*frames)
-    return answer, findings.regression_gate(found.series, found.changes, found.drifts, found.outages), listed
+    answer, listed = findings.regressions_answer(*frames), findings.regressions_findings(*frames)
+    return answer, findings.regressions_gate(found.series, found.changes, found.drifts, found.outages), listed
 
 
 def test_a_regression_is_told_with_its_commit_and_operator():

@@ -3,6 +3,7 @@ import pytest
 
 from perfutils import assess_stability, stats
 from perfutils.report import findings
+from perfutils.report.findings.stability.groups import pool_findings, ranking_findings
 from tests.stats.made_up import many, noisy, series, together
 
 
@@ -77,7 +78,7 @@ def test_pools_are_told_apart_only_beyond_chance(public_sd, headline):
     private, public = many(noisy(rng, (4, 25)), pool="private"), many(noisy(rng, (3, 25), public_sd), pool="public")
     runs = stats.stability_runs(private, public)
     table = assess_stability(runs)
-    verdict, unpaired = findings.pool_findings(stats.compare_pools(table, runs), table)
+    verdict, unpaired = pool_findings(stats.compare_pools(table, runs), table)
     assert verdict.headline.startswith(headline)
     assert unpaired.detail.endswith("of b3.")
 
@@ -88,11 +89,11 @@ def test_one_contrary_pair_does_not_overturn_a_clear_majority():
     private[0], public[0] = public[0].copy(), private[0].copy()
     runs = stats.stability_runs(many(private), many(public))
     table = assess_stability(runs)
-    (verdict,) = findings.pool_findings(stats.compare_pools(table, runs), table)
+    (verdict,) = pool_findings(stats.compare_pools(table, runs), table)
     assert verdict.headline == "The primary is steadier than the reference."
     assert verdict.detail.endswith("on the reference by more than chance for b0.")
 
 
 def test_a_coarse_timer_does_not_win_the_ranking(mixed):
-    (found,) = findings.ranking_findings(mixed)
+    (found,) = ranking_findings(mixed)
     assert found.headline.startswith("The most stable model is quiet")

@@ -7,6 +7,7 @@ import pandas as pd
 
 from perfutils.profiles import ProfileDiff
 from perfutils.report.finding import Finding, Severity
+from perfutils.report.findings.profiles.nodes import launch_times_only, profile_faults
 from perfutils.report.findings.profiles.phrases import name, short_provider, us
 from perfutils.stats.intervals import MIN_RUNS
 from perfutils.words import count, listing, number, percent
@@ -51,6 +52,20 @@ def profile_diff_figures(diff: ProfileDiff) -> dict[str, str]:
         "Nodes": f"{(status != 'added').sum():,} → {(status != 'removed').sum():,}",
         "Runs compared": f"{len(diff.baseline.selected):,} and {len(diff.candidate.selected):,}",
     }
+
+
+def profile_diff_findings(diff: ProfileDiff) -> list[Finding]:
+    """Faults in the files, what changed in the operators, the graph and the shapes, and what stays in doubt."""
+    return [
+        *profile_faults(diff.baseline),
+        *profile_faults(diff.candidate),
+        *changed_operators(diff),
+        *changed_graph(diff),
+        *moved_nodes(diff),
+        *different_shapes(diff),
+        *unconfirmed_changes(diff),
+        *launch_times_only(diff.candidate),
+    ]
 
 
 def changed_operators(diff: ProfileDiff) -> list[Finding]:

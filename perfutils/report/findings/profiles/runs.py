@@ -1,54 +1,15 @@
-"""What a profile's runs say: the answer in short, the warm-up, and time that no node accounts for."""
+"""What a profile's runs say: the warm-up, the spread, and time that no node accounts for."""
 
 import numpy as np
 
 from perfutils.profiles import Profile
-from perfutils.profiles.dialects import PYTORCH, UNKNOWN
+from perfutils.profiles.dialects import PYTORCH
 from perfutils.report.finding import Finding
 from perfutils.report.findings.profiles.nodes import launch_times_only
 from perfutils.report.findings.profiles.phrases import mean_run, name, share_of_run, us
-from perfutils.words import count, listing, number, percent, quantity
+from perfutils.words import count, number, percent
 
 SLOW_FIRST, OUTSIDE_PCT, OVERLAP_PCT, UNEVEN = 1.5, 25, 1, 1.5
-
-
-def hotspots_answer(profile: Profile) -> str:
-    """Where the time goes, in a few sentences."""
-    run, selected = mean_run(profile), profile.selected
-    if len(selected) > 1:
-        text = f"A run takes {us(run['wall_us'])} on average, over runs {selected[0]:,} to {selected[-1]:,}."
-    else:
-        text = f"{'The only run' if profile.run_count == 1 else f'Run {selected[0]:,}'} takes {us(run['wall_us'])}."
-    busy = run["wall_us"] - run["gaps_us"] - run["outside_us"]
-    text += f" The host spends {percent(share_of_run(profile, busy))} of that in nodes."
-    among = f" among the names that match {listing(profile.patterns)}" if profile.patterns else ""
-    for table, what in ((profile.hotspots("op", 3), "self time"), (profile.device_hotspots("op", 3), "device time")):
-        table = table[table["pct"] > 0].replace({"op": {UNKNOWN: "Work with no node"}})
-        if table.empty:
-            continue
-        top, rest = table.iloc[0], [f"{name(row.op)} ({percent(row.pct)})" for row in table.iloc[1:].itertuples()]
-        text += f" {name(top['op'])} takes {percent(top['pct'])} of the {what}{among}, or {us(top['per_run_us'])} a run"
-        text += f", followed by {listing(rest)}." if rest else "."
-    if launch_times_only(profile):
-        text += " The GPU's own time was not recorded, so its nodes show only the time to launch them."
-    return text
-
-
-def hotspots_figures(profile: Profile) -> dict[str, str]:
-    """The headline numbers."""
-    runs, run = profile.runs[profile.runs["selected"]], mean_run(profile)
-    figures = {
-        "Median run": us(runs["wall_us"].median()),
-        "Runs counted": f"{len(runs):,} of {profile.run_count:,}",
-        "Node calls per run": number(run["calls"]),
-    }
-    if run["device_us"]:
-        figures["Device time per run"] = us(run["device_us"])
-    if len(profile.setup):
-        figures["Load and initialise"] = us(profile.setup["dur_us"].sum() / profile.setup["source"].nunique())
-    if len(memory := profile.memory()) and memory["peak_mib"].max() > 0:
-        figures["Peak memory"] = quantity(float(memory["peak_mib"].max()), "MiB")
-    return figures
 
 
 def slow_first_run(profile: Profile) -> list[Finding]:

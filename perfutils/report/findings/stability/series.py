@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from perfutils.report.finding import Finding, Severity
-from perfutils.report.findings.stability.groups import steadier_side
+from perfutils.report.findings.stability.groups import pool_findings, ranking_findings, steadier_side
 from perfutils.stats.intervals import MIN_RUNS
 from perfutils.stats.stability import RATINGS
 from perfutils.words import count, listing, number, percent, quantity
@@ -44,7 +44,7 @@ def stability_answer(series: pd.DataFrame, pairs: pd.DataFrame | None = None, ta
     if len(series) == 1:
         sentences = [
             f"{scored['series'].iloc[0]} {'can' if sharp else 'cannot'} show a {goal} change with 5 runs a side.",
-            interpret_stability(scored, target_pct).iloc[0],
+            stability_interpretation(scored, target_pct).iloc[0],
         ]
     else:
         ratings = [f"{n:,} {rating}" for rating in RATINGS if (n := (scored["rating"] == rating).sum())]
@@ -77,9 +77,14 @@ def stability_figures(series: pd.DataFrame) -> dict[str, str]:
     }
 
 
-def stability_findings(series: pd.DataFrame, target_pct: float = 5.0) -> list[Finding]:
-    """What is wrong with the series in a table from `assess_stability`, and which of them are sound."""
-    series = series.sort_values("score")
+def stability_findings(
+    stability: pd.DataFrame, pairs: pd.DataFrame | None = None, target_pct: float = 5.0
+) -> list[Finding]:
+    """What is wrong with the primary series in a table from `assess_stability`, and which groups of them are steadiest.
+
+    With `pairs`, from `compare_pools`, also how they compare with their references.
+    """
+    series = stability[stability["role"] == "primary"].sort_values("score")
     scored = series.dropna(subset="score")
     coarse, blunt = scored["resolution_limited"], scored["detectable_pct"] > target_pct
     moved = (
@@ -99,10 +104,12 @@ def stability_findings(series: pd.DataFrame, target_pct: float = 5.0) -> list[Fi
         *_shapes(scored),
         *_thin(series),
         *_sound(scored[~blunt], target_pct),
+        *(() if pairs is None else pool_findings(pairs, stability)),
+        *ranking_findings(series),
     ]
 
 
-def interpret_stability(series: pd.DataFrame, target_pct: float = 5.0) -> pd.Series:
+def stability_interpretation(series: pd.DataFrame, target_pct: float = 5.0) -> pd.Series:
     """A few sentences on each row of a table from `assess_stability`."""
     texts = [" ".join(_interpret(row, target_pct)) for row in series.itertuples()]
     return pd.Series(texts, index=series.index, name="interpretation", dtype="str")

@@ -2,6 +2,7 @@
 
 from perfutils.profiles import ProfileDiff
 from perfutils.report import findings
+from perfutils.report.findings.profiles import changes
 from tests.profiles.traces import CUDA, noisy, read, session
 
 
@@ -11,15 +12,14 @@ def steady(old, new):
 
 def test_two_sessions_alike_have_no_findings():
     diff = ProfileDiff(noisy(0), noisy(1))
-    names = "changed_graph", "changed_operators", "different_shapes", "moved_nodes", "unconfirmed_changes"
-    assert [name for name in names if getattr(findings, name)(diff)] == []
+    assert findings.profile_diff_findings(diff) == []
     assert "equally fast" in findings.profile_diff_answer(diff)
     assert "No operator's self time clearly changed" in findings.profile_diff_answer(diff)
 
 
 def test_changed_operators():
     diff = steady([("a", "Conv", 100), ("b", "Add", 96)], [("a", "Conv", 300), ("b", "Add", 46)])
-    slower, faster = findings.changed_operators(diff)
+    slower, faster = changes.changed_operators(diff)
     assert (slower.severity, slower.headline) == ("problem", "Conv takes 200 µs more self time a run (+200%).")
     assert "in the same 1 call. Its largest change is +200 µs, in a." in slower.detail
     assert (faster.severity, faster.headline) == ("good", "Add takes 50 µs less self time a run (-52%).")
@@ -30,19 +30,19 @@ def test_changed_operators():
 
 def test_a_changed_graph():
     fused, apart = [("g", "Gelu", 10)], [("e", "Erf", 20), ("m", "Mul", 5), ("m1", "Mul", 6)]
-    (found,) = findings.changed_graph(steady(fused, apart))
+    (found,) = changes.changed_graph(steady(fused, apart))
     assert found.headline == "The graph changed: 3 nodes added and 1 removed, for +21 µs a run in all."
     assert (found.severity, "1 Erf (20 µs) and 2 Mul (11 µs)" in found.detail) == ("warning", True)
-    assert findings.changed_graph(steady(apart, fused))[0].severity == "info"
+    assert changes.changed_graph(steady(apart, fused))[0].severity == "info"
     assert findings.profile_diff_figures(steady(fused, apart))["Nodes"] == "1 → 3"
 
 
 def test_moved_nodes():
     on_gpu, on_cpu = [("a", "Resize", 5, {"provider": CUDA})], [("a", "Resize", 50)]
-    (found,) = findings.moved_nodes(steady(on_gpu, on_cpu))
+    (found,) = changes.moved_nodes(steady(on_gpu, on_cpu))
     assert (found.severity, found.headline) == ("warning", "1 node moved from CUDA to CPU.")
-    assert findings.moved_nodes(steady(on_cpu, on_gpu))[0].severity == "info"
-    assert findings.changed_operators(steady(on_cpu, on_gpu)) == []
+    assert changes.moved_nodes(steady(on_cpu, on_gpu))[0].severity == "info"
+    assert changes.changed_operators(steady(on_cpu, on_gpu)) == []
 
 
 def test_the_answer_names_a_change_between_the_nodes():
@@ -52,16 +52,16 @@ def test_the_answer_names_a_change_between_the_nodes():
 
 def test_different_shapes():
     diff = ProfileDiff(noisy(0), noisy(1, lengths=(2,)))
-    (found,) = findings.different_shapes(diff)
+    (found,) = changes.different_shapes(diff)
     assert found.severity == "warning"
     assert "float(1) in the baseline and float(2) in the candidate" in found.detail
     assert "not the same work" in findings.profile_diff_answer(diff)
 
 
 def test_unconfirmed_changes():
-    assert "only 1 run" in findings.unconfirmed_changes(ProfileDiff(noisy(0, runs=2), noisy(1)))[0].headline
+    assert "only 1 run" in changes.unconfirmed_changes(ProfileDiff(noisy(0, runs=2), noisy(1)))[0].headline
     diff = ProfileDiff(noisy(0), noisy(1, speed=1.25, drift=0.05))
-    together, unconfirmed = findings.unconfirmed_changes(diff)
+    together, unconfirmed = changes.unconfirmed_changes(diff)
     assert "moved together, by +2" in together.headline
     assert unconfirmed.headline.startswith("MatMul (+2")
-    assert findings.changed_operators(diff) == []
+    assert changes.changed_operators(diff) == []

@@ -3,8 +3,7 @@
 import pytest
 
 from perfutils.report import findings
-from perfutils.report.findings.profiles import __all__ as public
-from perfutils.report.findings.profiles import changes
+from perfutils.report.findings.profiles import nodes, runs
 from tests.profiles.traces import CUDA, as_onnx_runtime, event, kernel, node, noisy, read, run, session
 
 ON_GPU = {"provider": CUDA}
@@ -30,44 +29,43 @@ def only(found):
 
 
 def test_a_healthy_profile_has_only_its_best_gain():
-    names = [name for name in public if not name.startswith("hotspots_") and not hasattr(changes, name)]
     healthy = noisy(0)
-    assert [name for name in names if getattr(findings, name)(healthy)] == ["best_gain"]
+    assert findings.hotspots_findings(healthy) == nodes.best_gain(healthy) != []
 
 
 def test_faults(warnings_heard):
     events = session(*[[('a"', "Add", 5)]] * 3)
-    assert only(findings.profile_faults(read(as_onnx_runtime(events)[:-30])))[0] == "problem"
-    assert "repaired" in only(findings.profile_faults(read(as_onnx_runtime(events, escape=False))))[1]
+    assert only(nodes.profile_faults(read(as_onnx_runtime(events)[:-30])))[0] == "problem"
+    assert "repaired" in only(nodes.profile_faults(read(as_onnx_runtime(events, escape=False))))[1]
     capped = read([*events, event("Session", "profile_truncated", 900, 0, dropped_event_count="7")])
-    assert "7 later events" in only(findings.profile_faults(capped))[1]
+    assert "7 later events" in only(nodes.profile_faults(capped))[1]
 
 
 def test_cpu_fallbacks_and_their_copies():
     gpu = ("fc", "MatMul", 45, ON_GPU)
     costly = repeated(gpu, ("copy", "MemcpyToHost", 30, ON_GPU), ("pick", "NonZero", 20))
-    severity, text = only(findings.cpu_fallbacks(costly))
+    severity, text = only(nodes.cpu_fallbacks(costly))
     assert severity == "warning"
     assert all(part in text for part in ("1 node fell back from CUDA", "50% of a run", "NonZero", "1 copy", "30 µs"))
-    assert only(findings.cpu_fallbacks(repeated(gpu, ("shape", "Shape", 1))))[0] == "info"
-    assert findings.cpu_fallbacks(repeated(gpu, ("copy", "MemcpyToHost", 30, ON_GPU))) == []
+    assert only(nodes.cpu_fallbacks(repeated(gpu, ("shape", "Shape", 1))))[0] == "info"
+    assert nodes.cpu_fallbacks(repeated(gpu, ("copy", "MemcpyToHost", 30, ON_GPU))) == []
 
 
 def test_launch_times_only():
     launches = repeated(("fc", "MatMul", 4, ON_GPU), gap=0, outside=96)
-    assert "4% of a run" in only(findings.launch_times_only(launches))[1]
-    assert findings.best_gain(launches) == []
+    assert "4% of a run" in only(nodes.launch_times_only(launches))[1]
+    assert nodes.best_gain(launches) == []
     assert "was not recorded" in findings.hotspots_answer(launches)
-    assert findings.launch_times_only(with_kernels(("fc", "MatMul", 4, ON_GPU), dur=3)) == []
+    assert nodes.launch_times_only(with_kernels(("fc", "MatMul", 4, ON_GPU), dur=3)) == []
 
 
 def test_fused_nodes():
     op, qnn = "QNNExecutionProvider_3058003072210644008_1", {"provider": "QNNExecutionProvider"}
     fused = repeated(("fused", op, 90, qnn), ("a", "Add", 10))
-    assert "One fused node hides the detail of 90%" in only(findings.fused_nodes(fused))[1]
-    assert "profiling_level" in findings.fused_nodes(fused)[0].next_step
-    assert findings.fused_nodes(repeated(("fused", op, 10, qnn), ("a", "Add", 90))) == []
-    assert findings.fused_nodes(repeated(("f", "FusedMatMul", 90, ON_GPU))) == []
+    assert "One fused node hides the detail of 90%" in only(nodes.fused_nodes(fused))[1]
+    assert "profiling_level" in nodes.fused_nodes(fused)[0].next_step
+    assert nodes.fused_nodes(repeated(("fused", op, 10, qnn), ("a", "Add", 90))) == []
+    assert nodes.fused_nodes(repeated(("f", "FusedMatMul", 90, ON_GPU))) == []
 
 
 @pytest.mark.parametrize(
@@ -77,55 +75,55 @@ def test_costly_conversions(ops):
     converting = ("a", ops[0], 10), ("b", ops[1], 10)
     assert (
         "take 20% of the self time. 2 calls"
-        in only(findings.costly_conversions(repeated(*converting, ("c", "Conv", 80))))[1]
+        in only(nodes.costly_conversions(repeated(*converting, ("c", "Conv", 80))))[1]
     )
-    assert findings.costly_conversions(repeated(*converting, ("c", "Conv", 800))) == []
+    assert nodes.costly_conversions(repeated(*converting, ("c", "Conv", 800))) == []
 
 
 def test_tiny_nodes():
     tiny = [(f"n{number}", "Gather", 2) for number in range(150)]
-    assert "150 calls a run" in only(findings.tiny_nodes(repeated(*tiny, ("big", "Conv", 500))))[1]
-    assert findings.tiny_nodes(repeated(*tiny, ("big", "Conv", 50_000))) == []
-    assert findings.tiny_nodes(repeated(*tiny[:5])) == []
+    assert "150 calls a run" in only(nodes.tiny_nodes(repeated(*tiny, ("big", "Conv", 500))))[1]
+    assert nodes.tiny_nodes(repeated(*tiny, ("big", "Conv", 50_000))) == []
+    assert nodes.tiny_nodes(repeated(*tiny[:5])) == []
 
 
 def test_the_best_gain_follows_amdahls_law():
-    text = only(findings.best_gain(repeated(("a", "Conv", 750), ("b", "Add", 246))))[1]
+    text = only(nodes.best_gain(repeated(("a", "Conv", 750), ("b", "Add", 246))))[1]
     assert "Conv can make a run at most 4× as fast" in text
     assert "625 µs" in text
     on_device = with_kernels(("fc", "MatMul", 5, ON_GPU), ("wait", "NonZero", 91), dur=80)
-    assert "MatMul can make a run at most 5× as fast. Its device time" in only(findings.best_gain(on_device))[1]
+    assert "MatMul can make a run at most 5× as fast. Its device time" in only(nodes.best_gain(on_device))[1]
 
 
 def test_a_slow_first_run():
     usual = [[("a", "Conv", 97)]] * 5
     cold = read(session([("a", "Conv", 497)], *usual))
-    severity, text = only(findings.slow_first_run(cold))
+    severity, text = only(runs.slow_first_run(cold))
     assert (severity, "5× as slow" in text, "Conv accounts for 400 µs" in text) == ("info", True, True)
-    assert only(findings.slow_first_run(cold.select(start=0)))[0] == "warning"
-    assert findings.slow_first_run(read(session(*usual[:1]))) == []
+    assert only(runs.slow_first_run(cold.select(start=0)))[0] == "warning"
+    assert runs.slow_first_run(read(session(*usual[:1]))) == []
 
 
 def test_a_first_run_on_a_longer_input_is_not_slow():
     long, short = [("a", "Conv", 500, {"shape": (50,)})], [("a", "Conv", 100)]
-    assert findings.slow_first_run(read(session(long, short, short, long, short))) == []
+    assert runs.slow_first_run(read(session(long, short, short, long, short))) == []
 
 
 def test_time_outside_nodes():
-    assert "60% of a run passes" in only(findings.time_outside_nodes(repeated(("a", "Add", 39), outside=60)))[1]
+    assert "60% of a run passes" in only(runs.time_outside_nodes(repeated(("a", "Add", 39), outside=60)))[1]
 
 
 def test_overlapping_nodes_and_runs():
     parallel = read([node("a", "Add", 0, 60, tid=2), node("b", "Add", 20, 60, tid=3), run(0, 100)])
-    assert "overlap by 40 µs" in only(findings.overlapping_work(parallel))[1]
+    assert "overlap by 40 µs" in only(runs.overlapping_work(parallel))[1]
     callers = read([node("a", "Add", 0, 60), run(0, 100), node("a", "Add", 20, 60, tid=2), run(10, 100, tid=2)])
-    assert "1 run started while another" in only(findings.overlapping_work(callers))[1]
+    assert "1 run started while another" in only(runs.overlapping_work(callers))[1]
 
 
 def test_uneven_runs():
-    severity, text = only(findings.uneven_runs(noisy(0, noise=0.6)))
+    severity, text = only(runs.uneven_runs(noisy(0, noise=0.6)))
     assert (severity, "MatMul causes" in text) == ("warning", True)
-    severity, text = only(findings.uneven_runs(noisy(0, lengths=(1, 4))))
+    severity, text = only(runs.uneven_runs(noisy(0, lengths=(1, 4))))
     assert (severity, "2 different sets of input shapes" in text) == ("info", True)
 
 

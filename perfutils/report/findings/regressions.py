@@ -7,19 +7,17 @@ from itertools import chain
 import pandas as pd
 
 from perfutils.report.finding import Finding, Severity
-from perfutils.report.findings.regressions import phrases as say
-from perfutils.report.findings.regressions.phrases import GATE_NOTES, MOST, cause_sentence, first_operator
+from perfutils.report.findings import phrases as say
+from perfutils.report.findings.phrases import GATE_NOTES, MOST, cause_sentence, first_operator
 from perfutils.results import IDENTITY
 from perfutils.stats.regressions.series import MIN_RUNS
 from perfutils.words import count, listing, percent, short_commit, shorten
-
-__all__ = ["regression_answer", "regression_figures", "regression_findings", "regression_gate"]
 
 _NOISY_PCT = 10
 _SURE_SIGMAS = 4  # A change this large shows within five runs.
 
 
-def regression_answer(
+def regressions_answer(
     series: pd.DataFrame,
     changes: pd.DataFrame,
     causes: pd.DataFrame,
@@ -62,7 +60,7 @@ def regression_answer(
     return f"{opening} Of {count(len(series), 'series')}, {listing(counts, len(counts))}."
 
 
-def regression_figures(series: pd.DataFrame, changes: pd.DataFrame, causes: pd.DataFrame) -> dict[str, str]:
+def regressions_figures(series: pd.DataFrame, changes: pd.DataFrame, causes: pd.DataFrame) -> dict[str, str]:
     """The headline numbers."""
     lasting = _lasting(changes)
     figures = {"Series regressed": f"{lasting['series'].nunique():,} of {len(series):,}"}
@@ -79,7 +77,7 @@ def regression_figures(series: pd.DataFrame, changes: pd.DataFrame, causes: pd.D
     return {name: text for name, text in about.items() if text} | figures
 
 
-def regression_gate(
+def regressions_gate(
     series: pd.DataFrame, changes: pd.DataFrame, drifts: pd.DataFrame, outages: pd.DataFrame
 ) -> tuple[bool, str]:
     """Whether the gate passes, and why."""
@@ -98,7 +96,7 @@ def regression_gate(
     return True, f"{reason} Not counted: {excused}." if excused else reason
 
 
-def regression_findings(
+def regressions_findings(
     series: pd.DataFrame,
     changes: pd.DataFrame,
     causes: pd.DataFrame,

@@ -1,4 +1,4 @@
-"""The phrases that the findings and charts about a history share."""
+"""Phrases about changes, their commits and their operators, for `regressions` and `compare`."""
 
 import re
 import shlex
