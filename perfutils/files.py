@@ -19,6 +19,7 @@ from perfutils.errors import InputError
 from perfutils.notes import note, warn
 
 MAX_BYTES = 1 << 30
+_SPLIT = "Split it into smaller files."
 MAX_DEPTH = 200
 REPORT_MARK = "perfutils-report"
 """Stands near the start of every report file, and in a workbook's properties."""
@@ -66,7 +67,8 @@ def expand(*sources: Source | Iterable[Source]) -> list[Found]:
             files = _without_reports((file for match in matches for file in _walk(Path(match))), source)
         else:
             cause = "no file matches this pattern" if re.search(r"[*?]", str(path)) else "no such file or folder"
-            raise InputError(f"{source}: {cause}. Check the path.")
+            where = "" if path.is_absolute() else f", which starts from {Path.cwd()}"
+            raise InputError(f"{source}: {cause}. Check the path{where}.")
         for file in files:
             found.setdefault(os.path.abspath(file), Found(file, named=False))  # noqa: PTH100
     return list(found.values())
@@ -179,18 +181,18 @@ def read_bytes(path: Source) -> bytes:
     return data
 
 
-def read_limited(chunks: Iterable[bytes], place: Source) -> bytes:
+def read_limited(chunks: Iterable[bytes], place: Source, advice: str = _SPLIT) -> bytes:
     """Join `chunks`, stopping as soon as they pass the size limit."""
     whole = io.BytesIO()
     for chunk in chunks:
-        check_size(whole.tell() + len(chunk), place)
+        check_size(whole.tell() + len(chunk), place, advice)
         whole.write(chunk)
     return whole.getvalue()
 
 
-def check_size(size: int, place: Source) -> None:
+def check_size(size: int, place: Source, advice: str = _SPLIT) -> None:
     if size > MAX_BYTES:
-        raise InputError(f"{place}: is over the limit of 1 GiB once decompressed. Split it into smaller files.")
+        raise InputError(f"{place}: is over the limit of 1 GiB once decompressed. {advice}")
 
 
 def decode(data: bytes) -> str:

@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from IPython.core.getipython import get_ipython
 from IPython.display import display
 
 from perfutils import files, notes, samples
 from perfutils.report import places, summary, tables
+from perfutils.report.cells import Cells
 from perfutils.report.finding import SEVERITIES, Finding
 from perfutils.report.provenance import notebook_parameters
 from perfutils.words import count
@@ -25,22 +27,19 @@ class Report:
     """Collects what a notebook finds. Make it before reading any input, so that it hears what was skipped or assumed.
 
     In the HTML page the answer, the figures and the findings move to the top, wherever the notebook gives them.
-    Running a cell again replaces what it gave, as long as its titles and headlines are the same.
+    In JupyterLab, running a cell again replaces all that it gave.
     """
 
     def __init__(self, name: str, output_dir: files.Source | None = None) -> None:
         self.name = os.environ.get(places.NAME_VARIABLE, name)
         self._output_dir = output_dir
-        self._summary = places.empty_summary(self.name)
-        self._summary["parameters"] = notebook_parameters()
-        self._findings: dict[Finding, None] = {}
-        self._notes: dict[notes.Note, None] = {}
-        self._sheets: dict[str, pd.DataFrame] = {}
-        self._markdown: dict[str, None] = {}
-        self._main: str | None = None
+        self._cells = Cells(on_rerun=self._begin)
         self._sizes: dict[str, int] = {}
-        notes.listen(lambda note: self._notes.setdefault(note._replace(text=samples.by_name(note.text))))
+        self._begin()
         pd.set_option("display.max_colwidth", None)
+        if places.NAME_VARIABLE not in os.environ and get_ipython():
+            style = Path(__file__).with_name("lab.css").read_text(encoding="utf-8")
+            _show(f"<style>{style}</style>", "", place="notebook")
 
     @cached_property
     def folder(self) -> Path:
@@ -56,17 +55,17 @@ class Report:
 
     def answer(self, text: str) -> None:
         """Give the answer to the notebook's question: a few plain sentences with numbers."""
-        self._summary["answer"] = text
+        self._add(answers=[text])
         _show(f"<p><strong>{tables.text(text)}</strong></p>", text, place="notebook")
 
     def figures(self, values: Mapping[str, object]) -> None:
         """Give a few headline numbers, such as `{"Median run": "12.3 ms"}`."""
-        self._summary["figures"].update({str(name): str(value) for name, value in values.items()})
+        self._add(figures=[(str(name), str(value)) for name, value in values.items()])
 
     def findings(self, *found: Finding | Iterable[Finding]) -> None:
         """Add findings, or lists of them. They are shown worst first, and in the order given among equals."""
         new = [one for item in found for one in ([item] if isinstance(item, Finding) else item)]
-        self._findings.update(dict.fromkeys(new))
+        self._add(findings=new)
         if new:
             headlines = "\n".join(finding.headline for finding in new[:20])
             _show(summary.findings_html(map(asdict, new[:20])), headlines, place="notebook")
@@ -108,8 +107,7 @@ class Report:
         frame = tables.flat(frame)
         name = sheet if isinstance(sheet, str) else title
         if sheet or main:
-            self._sheets[name] = frame
-            self._main = name if main else self._main or name
+            self._add(sheets=[(name, frame)], main_sheets=[name] if main else [])
         if frame.empty or rows <= 0:
             return
         shown = tables.for_page((frame if columns is None else frame[list(columns)]).head(rows))
@@ -124,7 +122,7 @@ class Report:
 
     def sheet(self, frame: pd.DataFrame, name: str) -> None:
         """Put a frame in the workbook only."""
-        self._sheets[name] = tables.flat(frame)
+        self._add(sheets=[(name, tables.flat(frame))])
 
     def links(self, titles: Iterable[str]) -> None:
         """Show links to the charts or tables that have these titles."""
@@ -135,44 +133,85 @@ class Report:
         """Add the first `rows` rows of a frame to the Markdown summary."""
         if len(frame):
             more = f"\n\n{count(len(frame) - rows, 'more row')} in the full report." if len(frame) > rows else ""
-            self._markdown[tables.as_markdown(tables.for_page(tables.flat(frame).head(rows))) + more] = None
+            self._add(markdown=[tables.as_markdown(tables.for_page(tables.flat(frame).head(rows))) + more])
 
     def say(self, text: str) -> None:
         """Have the command print `text` in the terminal."""
         if text:
-            self._summary["terminal"].append(text)
+            self._add(terminal=[text])
 
     def gate(self, passed: bool, reason: str) -> None:
         """Record a check that the user asked for. If any fails, the command exits 1 once the report is written."""
-        earlier = self._summary["gate"]
-        if earlier is None or (earlier["passed"] and not passed):
-            self._summary["gate"] = {"passed": bool(passed), "reason": reason}
-        elif earlier["passed"] == bool(passed) and reason not in earlier["reason"]:
-            earlier["reason"] += f" {reason}"
+        self._add(gates=[(bool(passed), reason)])
 
     def save(self) -> None:
-        """Write NAME.xlsx, NAME.md and NAME.json into the output folder, and show the summary."""
+        """Write NAME.xlsx, NAME.md and NAME.json into the output folder, and show the summary.
+
+        Whatever is added afterwards is saved at once, so a cell of your own may come last.
+        """
+        self._write()
+        if places.NAME_VARIABLE not in os.environ:
+            self._show_summary()
+            saved = f"The workbook and summaries are in {self.folder}."
+            _show(f"<p>{tables.text(saved)}</p>", saved, place="notebook")
+
+    def _write(self) -> None:
         from perfutils.report.workbook import write_workbook
 
         write_workbook(self.folder / f"{self.name}.xlsx", self._all_sheets(self._summarise()))
         whole = self._summarise()  # Writing the workbook can add a warning.
-        if self._main:
-            whole["table"] = tables.as_records(self._sheets[self._main])
-        texts = {"md": summary.as_markdown(whole, list(self._markdown)), "json": json.dumps(whole, indent=1)}
+        if sheets := self._sheets:
+            whole["table"] = tables.as_records(sheets[[next(iter(sheets)), *self._cells.all("main_sheets")][-1]])
+        markdown = list(dict.fromkeys(self._cells.all("markdown")))
+        texts = {"md": summary.as_markdown(whole, markdown), "json": json.dumps(whole, indent=1)}
         for suffix, content in texts.items():
             with files.replacing(self.folder / f"{self.name}.{suffix}") as temporary:
                 temporary.write_text(content, encoding="utf-8")
         notes.listen(None)
+        self._saved = True
+        if places.NAME_VARIABLE in os.environ:
+            self._show_summary()
+
+    def _show_summary(self) -> None:
+        whole = self._summarise()
         _show(summary.opening_html(whole), whole["answer"], place="top")
-        _show(summary.appendix_html(whole), "\n".join(whole["warnings"]), appendix=True)
-        if places.NAME_VARIABLE not in os.environ:
-            saved = f"The workbook and summaries are in {self.folder}."
-            _show(f"<p>{tables.text(saved)}</p>", saved, place="notebook")
+        _show(summary.appendix_html(whole), "\n".join(whole["warnings"]), place="end")
+
+    def _add(self, **items: list[Any]) -> None:
+        """Add to the running cell's `Part`."""
+        for kind, new in items.items():
+            getattr(self._cells.current, kind).extend(new)
+        if self._saved:
+            self._listen()
+            self._write()
+
+    def _begin(self) -> None:
+        self._parameters, self._saved = notebook_parameters(), False
+        self._listen()
+
+    def _listen(self) -> None:
+        notes.listen(lambda note: self._cells.current.notes.append(note._replace(text=samples.by_name(note.text))))
+
+    @property
+    def _notes(self) -> list[notes.Note]:
+        return list(dict.fromkeys(self._cells.all("notes")))
+
+    @property
+    def _sheets(self) -> dict[str, pd.DataFrame]:
+        return dict(self._cells.all("sheets"))
 
     def _summarise(self) -> dict[str, Any]:
-        ranked = sorted(self._findings, key=lambda finding: SEVERITIES.index(finding.severity))
+        ranked = sorted(dict.fromkeys(self._cells.all("findings")), key=lambda one: SEVERITIES.index(one.severity))
+        gates = dict.fromkeys(self._cells.all("gates"))
+        passed = all(own for own, _ in gates)
+        reasons = " ".join(reason for own, reason in gates if own == passed)
         return {
-            **self._summary,
+            **places.empty_summary(self.name),
+            "answer": ["", *self._cells.all("answers")][-1],
+            "figures": dict(self._cells.all("figures")),
+            "gate": {"passed": passed, "reason": reasons} if gates else None,
+            "terminal": self._cells.all("terminal"),
+            "parameters": self._parameters,
             "findings": [asdict(finding) for finding in ranked],
             "warnings": self.warnings,
             "notes": [note.text for note in self._notes if not note.warning],
@@ -209,8 +248,8 @@ def _anchor(title: str) -> str:
     return "at-" + re.sub(r"[^A-Za-z0-9]", lambda match: "-" if match[0] == " " else f"_{ord(match[0]):x}", title)
 
 
-def _show(html: str, plain: str, place: str = "body", appendix: bool = False) -> None:
-    """`place` tells the page where this goes: its top, its body, or nowhere ("notebook")."""
-    html = f'<div class="mathjax_ignore">{html}</div>'  # JupyterLab would typeset a name such as a$_$b.
+def _show(html: str, plain: str, place: str = "body") -> None:
+    """`place` tells the page where this goes: its top, its body, its end, or nowhere ("notebook")."""
+    html = f'<div class="perfutils mathjax_ignore">{html}</div>'  # JupyterLab would typeset a name such as a$_$b.
     data = {"text/html": html, "text/plain": plain.encode(errors="backslashreplace").decode()}
-    display(data, metadata={"perfutils": {"place": place, "appendix": appendix}}, raw=True)
+    display(data, metadata={"perfutils": {"place": place}}, raw=True)

@@ -19,11 +19,14 @@ def render_page(executed: Any, title: str, downloads: list[str]) -> str:
     """The page for a notebook. `downloads` names the files beside it."""
     cells = [cell for cell in executed.cells if "analyst" not in cell.metadata.get("tags", ())]
     cells = [_keeping(cell, "body") for cell in cells]
-    outputs = [output for cell in executed.cells for output in _keeping(cell, "top").get("outputs", ())]
-    summary = nbformat.v4.new_code_cell(outputs=outputs[-1:])
     opening = 1 if cells and cells[0].cell_type == "markdown" and cells[0].source.startswith("# ") else 0
     shown = nbformat.v4.new_notebook()
-    shown.cells = [*cells[:opening], summary, *_without_empty_sections(cells[opening:])]
+    shown.cells = [
+        *cells[:opening],
+        _last(executed, "top"),
+        *_without_empty_sections(cells[opening:]),
+        _last(executed, "end"),
+    ]
     script = (_TEMPLATES / "page.js").read_text(encoding="utf-8")
     exporter = TemplateExporter(
         template_name="base",
@@ -41,6 +44,12 @@ def render_page(executed: Any, title: str, downloads: list[str]) -> str:
         "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     }
     return exporter.from_notebook_node(shown, resources)[0]
+
+
+def _last(executed: Any, place: str) -> Any:
+    """A cell with the newest output for that place, since a report may have been saved more than once."""
+    outputs = [output for cell in executed.cells for output in _keeping(cell, place).get("outputs", ())]
+    return nbformat.v4.new_code_cell(outputs=outputs[-1:])
 
 
 def _keeping(cell: Any, place: str) -> Any:
@@ -63,11 +72,10 @@ def _without_empty_sections(cells: list[Any]) -> list[Any]:
         for index, cell in enumerate(cells)
         if cell.cell_type == "markdown" and (heading := re.match(r"(#+) ", cell.source))
     }
-    ends = {index for index, cell in enumerate(cells) if any(_is_appendix(out) for out in cell.get("outputs", ()))}
     dropped: set[int] = set()
     for start, cell in enumerate(cells):
         if cell.cell_type == "markdown" and "optional" in cell.metadata.get("tags", ()):
-            later = [i for i in range(start + 1, len(cells)) if i in ends or _closes(cells[i], i, start, levels)]
+            later = [i for i in range(start + 1, len(cells)) if _closes(cells[i], i, start, levels)]
             end = min(later, default=len(cells))
             if not any(inner.get("outputs") for inner in cells[start:end]):
                 dropped.update(range(start, end))
@@ -77,10 +85,6 @@ def _without_empty_sections(cells: list[Any]) -> list[Any]:
 def _closes(cell: Any, index: int, start: int, levels: dict[int, int]) -> bool:
     """A heading's section ends at the next heading as high. Prose with no heading ends at the next prose."""
     return levels.get(index, 9) <= levels[start] if start in levels else cell.cell_type == "markdown"
-
-
-def _is_appendix(output: Any) -> bool:
-    return bool(output.get("metadata", {}).get("perfutils", {}).get("appendix"))
 
 
 def _prose(text: str, attachments: Any = None) -> str:

@@ -101,7 +101,9 @@ class Hud:
         url = self.base_url.rstrip("/") + "/api/benchmark/group_data"
         try:
             with session.get(url, params=query, timeout=self.timeout, stream=True) as reply:
-                body = read_limited(reply.iter_content(1 << 16), f"the reply of {self.base_url}")
+                body = read_limited(
+                    reply.iter_content(1 << 16), f"the reply of {self.base_url}", "Ask for a shorter range."
+                )
         except requests.exceptions.SSLError:
             raise self._error("has no certificate that this machine trusts. Check --base-url and any proxy.") from None
         except requests.TooManyRedirects:

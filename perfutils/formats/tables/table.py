@@ -89,7 +89,7 @@ def check_cells(rows: int, columns: int, place: str) -> None:
     """Refuse a table that is small only because most of its cells are left out."""
     if rows * columns > MAX_BYTES // 8:
         raise InputError(
-            f"{place}: {rows:,} rows by {columns:,} columns is over the limit of 1 GiB in memory. Split it."
+            f"{place}: a table of {rows * columns:,} cells or more is over the limit of 1 GiB in memory. Split it."
         )
 
 

@@ -70,7 +70,7 @@ def regressions_figures(series: pd.DataFrame, changes: pd.DataFrame, causes: pd.
     about = {
         "Change": percent(worst["change_pct"], signed=True),
         "Likeliest commit" if len(say.suspects(_first_event(lasting))) > 1 else "Commit": shorten(
-            short_commit(worst["event_commit"]), 20
+            short_commit(_first_event(lasting)["event_commit"].iloc[0]), 20
         ),
         "Operator": shorten(first_operator(_causes_of(worst, causes)).get("op", ""), 24),
     }
@@ -204,6 +204,7 @@ def _blind_spots(series: pd.DataFrame) -> Iterator[Finding]:
 
 
 def _event(rows: pd.DataFrame, causes: pd.DataFrame) -> Finding:
+    rows = _on_their_own(rows)
     row, operators = rows.iloc[0], _causes_of(rows.iloc[0], causes)
     operator = first_operator(operators)
     size = say.size(row) if say.is_one_benchmark(rows) else "together"
@@ -237,7 +238,13 @@ def _lasting(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _first_event(changes: pd.DataFrame) -> pd.DataFrame:
-    return changes[changes["event"] == changes["event"].iloc[0]]
+    return _on_their_own(changes[changes["event"] == changes["event"].iloc[0]])
+
+
+def _on_their_own(rows: pd.DataFrame) -> pd.DataFrame:
+    """Some of an event's changes. If they agree on a commit, it is theirs, whatever the event's others say."""
+    agree = rows["commit_after"].nunique() == 1 and rows["event_commit"].iloc[0]
+    return rows.assign(event_commit=rows["commit_after"]) if agree else rows
 
 
 def _improvements(changes: pd.DataFrame) -> pd.DataFrame:
