@@ -76,7 +76,11 @@ def read_levels(
         else:
             sloping = sum(_is_sloping(*sides(x, edges, i)) for i in cuts)
             spared = 2 * math.log(len(y)) * (len(cuts) - 1)
-            gradual = _gain(y, ramp.fitted, stairs) + spared > CLEARLY or sloping > max(1, len(cuts) / 2)
+            # The ramp is a least-squares fit, so its rival must be too, or skewed noise would favour it.
+            rival = np.concatenate(
+                [np.full(len(part), part.mean()) for part in np.split(y, np.array(edges)[cuts] - start)]
+            )
+            gradual = _gain(y, ramp.fitted, rival) + spared > CLEARLY or sloping > max(1, len(cuts) / 2)
         if not gradual and (inner := sorted(large.intersection(cuts))):
             steps.update(inner)
             pending[:0] = pairwise([first, *inner, stop])

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from perfutils.stats.drift import read_levels
+from tests.stats.histories import noise
 
 T = np.arange(200)
 
@@ -64,3 +65,8 @@ def test_a_change_goes_between_commits_where_that_fits():
     values = np.r_[np.full(19, 100.0), np.full(21, 120.0)]
     assert read_levels(values, commits=np.arange(40) // 5).steps == [20]
     assert read_levels(values, commits=np.arange(40) // 14).steps == [19]
+
+
+def test_a_step_in_skewed_noise_is_seldom_drift():
+    series = noise("lognormal", np.random.default_rng(0), (100, 100)) + 9 * (T[:100] >= 88)
+    assert sum(bool(read_levels(values).drifts) for values in series) <= 8
