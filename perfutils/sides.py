@@ -8,9 +8,10 @@ import pandas as pd
 
 from perfutils.errors import InputError, suggest
 from perfutils.notes import note, warn
-from perfutils.results import IDENTITY, SERIES, series_labels
+from perfutils.results import IDENTITY, SERIES, select_metric, series_labels
 from perfutils.results.columns import BRANCH_PREFIX, group_ids
-from perfutils.results.narrowing import of_commits
+from perfutils.results.metrics import OPERATOR_METRIC
+from perfutils.results.narrowing import of_commits, without_tags
 from perfutils.sources import read_runs
 from perfutils.stats.changepoints import find_change_points
 from perfutils.stores import is_store
@@ -76,13 +77,14 @@ def _newest(runs: pd.DataFrame, wanted: pd.DataFrame | None) -> pd.DataFrame:
         return _since_last_change(runs[keep])
     note(f"Branch {branch} stands for its newest commit, {tip}.")
     if wanted is not None:
+        wanted = wanted[wanted["metric"] != OPERATOR_METRIC]
         benchmarks = _newest_of(runs, wanted, IDENTITY)
         series = _newest_of(runs.dropna(subset="value"), wanted.dropna(subset="value"), SERIES)
         older = ~keep & (runs.index.isin(benchmarks) | runs.index.isin(series))
         if older.any():
             names = listing(series_labels(runs.loc[older, IDENTITY]).unique())
             warn(f"Results are missing at {short_commit(tip)}, so {branch}'s newest earlier ones are used for {names}.")
-        keep |= older
+        keep |= older | _operators_of(runs, older)
     return runs[keep]
 
 
@@ -93,11 +95,21 @@ def _newest_of(runs: pd.DataFrame, wanted: pd.DataFrame, by: list[str]) -> pd.In
     return runs.index[own.isin(ids[len(runs) :]) & (runs["commit"] == runs["commit"].groupby(own).transform("last"))]
 
 
+def _operators_of(runs: pd.DataFrame, chosen: pd.Series) -> pd.Series:
+    """The operator times that belong to the `chosen` runs' main metrics. An operator that is gone has no stand-in."""
+    main = pd.MultiIndex.from_frame(select_metric(runs)[SERIES])
+    timed = chosen & pd.MultiIndex.from_frame(runs[SERIES]).isin(main) & runs["value"].notna()
+    ids = pd.Series(group_ids(without_tags(runs.assign(metric=""), {"op"}), [*IDENTITY, "run", "commit"]), runs.index)
+    return (runs["metric"] == OPERATOR_METRIC) & ids.isin(ids[timed])
+
+
 def _since_last_change(runs: pd.DataFrame) -> pd.DataFrame:
     """Each benchmark's runs from the newest change in any of its metrics on."""
-    place = pd.Series(group_ids(runs, [*IDENTITY, "run"]), runs.index)
+    benchmarks = without_tags(runs.assign(metric=""), {"op"})  # Operator times go with their benchmark.
+    place = pd.Series(group_ids(benchmarks, [*IDENTITY, "run"]), runs.index)
     start = pd.Series(0, runs.index)
-    for _, values in runs["value"].groupby(group_ids(runs, SERIES)):
+    judged = runs[runs["metric"] != OPERATOR_METRIC]
+    for _, values in judged["value"].groupby(group_ids(judged, SERIES)):
         if cuts := find_change_points(values):
             start[values.index] = place[values.index[cuts[-1]]]
-    return runs[place >= start.groupby(group_ids(runs, IDENTITY)).transform("max")]
+    return runs[place >= start.groupby(group_ids(benchmarks, IDENTITY)).transform("max")]

@@ -99,3 +99,16 @@ def test_the_stores_filters_leave_a_file_alone(store, tmp_path):
     (path := tmp_path / "new.csv").write_text("benchmark,latency (ms)\nnet,4\n", encoding="utf-8")
     sides = read_sides("main", str(path), store, since="2025-01-02", branch="refs/heads/main")
     assert (values(sides.history), values(sides.candidate)) == ([1.5, 2], [4])
+
+
+def test_operator_times_fall_back_only_with_their_latency(tmp_path, warnings_heard):
+    def profiled(day, commit, branch, latency, **operators):
+        job = {"job": commit}
+        timed = [at(day, ms, commit, branch, metric="op_time", tags={"op": op}, **job) for op, ms in operators.items()]
+        return together(at(day, latency, commit, branch, **job), *timed)
+
+    old, new = profiled(0, OLD, "main", 15, MatMul=10, Erf=5), profiled(2, FEATURE, "feature", 16, MatMul=11, Erf=5)
+    assert values(sides_of(tmp_path / "a", old, profiled(1, TIP, "main", 10, MatMul=9), new).baseline) == [9, 10]
+    assert not warnings_heard
+    baseline = sides_of(tmp_path / "b", old, profiled(1, TIP, "main", "crash"), new).baseline
+    assert values(baseline.dropna(subset="value")) == [5, 10, 15]

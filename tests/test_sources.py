@@ -175,9 +175,9 @@ def test_files_with_no_times_go_by_their_numbers(tmp_path, pattern, warnings_hea
 
 
 def test_files_of_different_models_raise_no_warning_until_one_repeats_another(tmp_path, warnings_heard):
-    for name in ("resnet18", "resnet50"):
+    for name in ("resnet18", "net_v2", "net_v3"):
         (tmp_path / f"{name}.csv").write_text(f"model,latency (ms)\n{name},3\n", encoding="utf-8")
-    assert (len(read_runs(tmp_path)), warnings_heard) == (2, [])
+    assert (len(read_runs(tmp_path)), warnings_heard) == (3, [])
     (tmp_path / "second.csv").write_bytes((tmp_path / "resnet18.csv").read_bytes())
-    assert len(read_runs(tmp_path)) == 2
+    assert len(read_runs(tmp_path)) == 3
     assert ["second.csv: has the same values as" in text for text in warnings_heard] == [True]

@@ -19,6 +19,7 @@ from perfutils.results.tags import as_text, encode_tags
 from perfutils.words import listing
 
 _LABELS = ("backend", "device", "os", "pool", "tags", "commit", "branch", "run", "context", "source")
+_NUMBERED = re.compile(r"(?i)(^|[\W_]|run|rep|try|trial|results?|log|out|day|before|after|old|new)[0-9]+$")
 
 
 def collect(readings: list[tuple[Path, str, Reading]]) -> pd.DataFrame:
@@ -47,10 +48,10 @@ def _stem(path: Path) -> str:
 
 
 def _point_out_numbered(stems: list[str]) -> None:
-    """run1.log and run2.log are most likely one benchmark. resnet18.log and resnet50.log are not."""
+    """run1.log and run2.log are most likely one benchmark. mobilenet_v2.log and mobilenet_v3.log are not."""
     families = defaultdict(list)
     for stem in stems:
-        if digits := re.sub("[^0-9]", "", stem):
+        if (digits := re.sub("[^0-9]", "", stem)) and _NUMBERED.search(stem):
             families[re.sub("[0-9]+", "#", stem)].append((int(digits), stem))
     for family in map(sorted, families.values()):
         numbers, names = zip(*family, strict=True)

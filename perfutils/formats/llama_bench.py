@@ -13,7 +13,7 @@ _NOT_SETTINGS = ("model", "build_commit", "gpu_info", "backends", "test_time", *
 _OLD_BACKENDS = ("cuda", "opencl", "vulkan", "kompute", "metal", "sycl", "rpc", "gpu_blas", "blas")
 # New versions keep adding settings. Leaving out those that are off keeps a history in one piece.
 _OFF = (0, "0", "none", "auto", "0x0", "0.00", "0,00")
-_HEADINGS = {"size": "model_size", "params": "model_n_params", "backend": "backends"}
+_HEADINGS = {"params": "model_n_params", "backend": "backends"}
 _HEADINGS |= {"ngl": "n_gpu_layers", "threads": "n_threads", "fa": "flash_attn"}
 _COLUMNS = {"build_commit", "model_filename", "n_prompt", "avg_ns", "avg_ts"}
 

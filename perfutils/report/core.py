@@ -158,6 +158,8 @@ class Report:
     def _write(self) -> None:
         from perfutils.report.workbook import write_workbook
 
+        self._saved = False
+        notes.listen(self._hear)
         write_workbook(self.folder / f"{self.name}.xlsx", self._all_sheets(self._summarise()))
         whole = self._summarise()  # Writing the workbook can add a warning.
         if sheets := self._sheets:
@@ -167,10 +169,11 @@ class Report:
         for suffix, content in texts.items():
             with files.replacing(self.folder / f"{self.name}.{suffix}") as temporary:
                 temporary.write_text(content, encoding="utf-8")
-        notes.listen(None)
         self._saved = True
         if places.NAME_VARIABLE in os.environ:
             self._show_summary()
+        else:
+            notes.listen(None)  # An analyst sees a later cell's warnings under that cell.
 
     def _show_summary(self) -> None:
         whole = self._summarise()
@@ -182,15 +185,18 @@ class Report:
         for kind, new in items.items():
             getattr(self._cells.current, kind).extend(new)
         if self._saved:
-            self._listen()
             self._write()
 
     def _begin(self) -> None:
         self._parameters, self._saved = notebook_parameters(), False
-        self._listen()
+        notes.listen(self._hear)
 
-    def _listen(self) -> None:
-        notes.listen(lambda note: self._cells.current.notes.append(note._replace(text=samples.by_name(note.text))))
+    def _hear(self, note: notes.Note) -> None:
+        note = note._replace(text=samples.by_name(note.text))
+        if self._saved and note.warning and note not in self._notes:
+            self._add(notes=[note])
+        else:
+            self._cells.current.notes.append(note)
 
     @property
     def _notes(self) -> list[notes.Note]:

@@ -22,17 +22,20 @@ MAIN_METRICS = (
     "token_per_sec",
 )
 OPERATOR_METRIC = "op_time"
-_INCIDENTAL = re.compile(
-    r"(cold|first)_session_creation|(max|relative)_output_error|(user|system)_time"
-    r"|(.*_)?(std|stdev|stddev|std_dev|variance|cv|iqr)(_pct|_[mun]?s)?|(.*_)?(latency|time)_max|max_(latency|time)"
+_IN_PASSING = re.compile(
+    r"(cold|first)_session_creation|(max|relative)_output_error"
+    r"|(.*_)?(std|stdev|stddev|std_dev|variance|cv|iqr)(_pct|_[mun]?s)?"
 )
+_PART_OF_A_TIME = re.compile(r"(user|system)_time|(.*_)?(latency|time)_max|max_(latency|time)")
+_TIME = re.compile(r"(^|_)(latency|time|duration|elapsed)(_|$)")
 
 _RATE = re.compile(
     r"throughput|speed_?up|bandwidth|goodput|^provider_(node|time)_share$"
-    r"|(^|_)(per_?([mu]?s|sec|second|min|minute|hour)|[fqtri]ps|[kmg]?pps|[kmg]_?bps|tput|speed|avg_ts|bw|hz)(_|$)"
-    r"|(^|_)([igt]ops|[kmgt]?flops)(_|$)|^(ops|rate)$"
+    r"|(^|_)(per_?(s|sec|second|minute)|[fqtri]ps|iops|[kmgt]?flops|[kmg]_?bps|tput|speed|avg_ts)(_|$)"
     r"|(^|_)(token|frame|bit|data|transfer|generation|eval|decode|prefill|inference|request|hit)_?rate(_|$)"
 )
+_RATE_UNLESS_TIME = re.compile(r"(^|_)(per_?([mu]s|min|hour)|[kmg]?pps|[gt]ops|bw|hz)$|^(ops|rate)$")
+_UNWANTED = re.compile(r"(^|_)(cost|errors?|failures?|faults|misses)(_|$)")
 _SIDE_ISSUE = re.compile(r"(^|_)(std|stdev|stddev|var|variance|min|max|p\d+|percentile|load|init|warmup|first)(_|$)")
 
 
@@ -80,15 +83,21 @@ def higher_is_better(metric: str, unit: str = "", patterns: str | Iterable[str] 
     unit = unit or split_unit(metric)[1]
     if conversion(unit).unit.partition("/")[0] == "ms":
         return False
-    return is_rate(unit) or bool(_RATE.search(plain_name(metric)))
+    words = plain_name(metric)
+    is_loosely_rate = _RATE_UNLESS_TIME.search(words) and not _TIME.search(words)
+    return bool(is_rate(unit) or _RATE.search(words) or is_loosely_rate) and not _UNWANTED.search(words)
 
 
-def is_incidental(metric: str) -> bool:
-    """Whether a metric swings too far between equal runs to raise an alert unasked.
+def incidental_metrics(metrics: Iterable[str]) -> list[str]:
+    """Those of `metrics` that swing too far between equal runs to raise an alert unasked, where others say more.
 
-    These are spreads, slowest samples, the parts of a command's CPU time, cold starts and rounding errors.
+    These are spreads, cold starts and rounding errors; and beside another time, slowest samples and parts of CPU time.
     """
-    return bool(_INCIDENTAL.fullmatch(plain_name(metric)))
+    names = {metric: plain_name(metric) for metric in metrics if metric not in ("", OPERATOR_METRIC)}
+    others = {metric: name for metric, name in names.items() if not _IN_PASSING.fullmatch(name)}
+    whole = {metric: name for metric, name in others.items() if not _PART_OF_A_TIME.fullmatch(name)}
+    kept = whole if any(map(_TIME.search, whole.values())) else others
+    return sorted(names.keys() - kept.keys()) if kept else []
 
 
 def _find(metric: str, present: list[str]) -> str:

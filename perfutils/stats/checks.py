@@ -6,7 +6,7 @@ import pandas as pd
 
 from perfutils import results
 from perfutils.notes import note, warn
-from perfutils.results.metrics import OPERATOR_METRIC, is_incidental
+from perfutils.results.metrics import OPERATOR_METRIC, incidental_metrics
 from perfutils.words import listing
 
 # `bench` times these once a process, so they swing with the machine's caches.
@@ -18,7 +18,7 @@ def checked_rows(runs: pd.DataFrame, metric: str | None) -> pd.DataFrame:
     """The rows of `metric`. With none, all but operator times and incidental metrics, unless there are no others."""
     if metric:
         return results.select_metric(runs, metric)
-    aside = runs["metric"].isin([OPERATOR_METRIC, *filter(is_incidental, runs["metric"].unique())])
+    aside = runs["metric"].isin([OPERATOR_METRIC, *incidental_metrics(runs["metric"].unique())])
     if aside.all():
         return runs
     if names := sorted(set(runs["metric"][aside].unique()) - {OPERATOR_METRIC}):

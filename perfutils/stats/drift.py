@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from perfutils.stats.changepoints import MIN_CHANGE_PCT, find_edges, large_edges, normalize, sides
-from perfutils.stats.changepoints.commits import Commits, align_edges
+from perfutils.stats.changepoints.commits import Commits, align_edges, move_to_blame
 from perfutils.stats.changepoints.robust import MIN_RAMP, Floats, inflation, is_large, level, spread, tamed
 from perfutils.stats.changepoints.shifts import threshold
 
@@ -94,6 +94,11 @@ def read_levels(
         elif len(cuts) > 1 and is_large(heights[first], heights[stop - 1], min_change_pct):
             begin = max(edges[first + 1] - 1, drifts[-1][1] + 1 if drifts else 0)
             drifts.append((begin, edges[stop - 1]))
+    for i in sorted(steps):
+        at, to = edges[i], edges[i] + move_to_blame(*sides(x, edges, i))
+        drifting = any(first <= max(at, to) and min(at, to) <= last + 1 for first, last in drifts)
+        if to != at and not drifting and by_commit.of_run[to - 1] != by_commit.of_run[to]:
+            fitted[min(at, to) : max(at, to)], edges[i] = fitted[at if to < at else at - 1], to
     return Levels(edges, [edges[i] for i in sorted(steps)], drifts, fitted)
 
 

@@ -248,4 +248,10 @@ build: {} (1234)
     assert values(table, "token_per_sec") == [2368.8, 131.42] * 2
     assert table["commit"].tolist() == ["8cf427f"] * 2 + ["1a2b3c4"] * 2
     assert table.loc[1, ["benchmark", "backend"]].tolist() == ["llama 7B Q4_0", "CUDA"]
-    assert decode_tags(table["tags"][1]) == {"n_depth": "4096", "n_gen": "128", "n_gpu_layers": "99", "n_prompt": "0"}
+    assert decode_tags(table["tags"][1]) == {
+        "n_depth": "4096",
+        "n_gen": "128",
+        "n_gpu_layers": "99",
+        "n_prompt": "0",
+        "size": "3.56 GiB",
+    }

@@ -58,8 +58,10 @@ def test_a_cell_that_runs_again_replaces_its_own_part(run_cell, tmp_path):
 
 def test_what_follows_the_save_still_counts(cli, tmp_path):
     late = "import pandas as pd\nreport.table(pd.DataFrame({'ms': [9]}), 'Late')\nreport.gate(False, 'Too slow.')"
+    late += "\nnotes.warn('Skipped late.csv')"
     notebook = write_notebook(tmp_path / "r.ipynb", START, "report.save()", late, parameters="output_dir: str = ''")
     assert cli("run", notebook, "--output-dir", tmp_path / "out").returncode == 1
     assert "Late" in openpyxl.load_workbook(tmp_path / "out" / "r.xlsx").sheetnames
     page = (tmp_path / "out" / "r.html").read_text(encoding="utf-8")
+    assert "Skipped late.csv" in page
     assert re.findall(r"Gate failed|>Late<|>Provenance<", page) == ["Gate failed", ">Late<", ">Provenance<"]

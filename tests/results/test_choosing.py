@@ -61,6 +61,7 @@ def test_filters():
         ("throughput_test_time", "ms", False),
         *[(name, "", True) for name in ("decode_speed", "MBps", "tput", "avg_ts", "frame_rate")],
         *[(name, "", True) for name in ("TOPS", "ops", "Rate", "eval_rate", "requests_per_min", "Mpps", "MemBW")],
+        *[(name, "", False) for name in ("bw_time", "cost_per_hour", "errors_per_sec", "frame_time_60_hz")],
         ("link", "Mb/s", True),
         *[(name, "", False) for name in ("error_rate", "cache_miss_rate", "deepspeed_init")],
     ],

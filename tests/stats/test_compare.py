@@ -228,3 +228,8 @@ def test_statistics_that_swing_are_compared_only_when_asked(metric):
     old, new = (together(series([1000]), series([value], metric=metric)) for value in (1.2, 1.9))
     assert compare_runs(pair_runs(old, new))["metric"].tolist() == ["latency"]
     assert compare_runs(pair_runs(old, new, metric=metric))["verdict"].tolist() == ["regressed"]
+
+
+def test_a_part_of_cpu_time_counts_where_it_is_the_only_time():
+    old, new = (together(series([500], metric="max_rss"), series([ms, "crash"], metric="user_time")) for ms in (10, 20))
+    assert compare_runs(pair_runs(old, new)).loc[0, ["metric", "verdict"]].tolist() == ["user_time", "regressed"]

@@ -317,3 +317,9 @@ def test_a_first_run_part_of_the_way_is_a_suspect():
 def test_any_commit_of_a_drift_accepts_it(accept, state, warnings_heard):
     values = levels((60, 1), sd=0.002) * np.r_[np.full(45, 100), np.linspace(100, 115, 15)]
     assert analyse(rows(values), accept=accept).drifts["gate"].tolist() == [state]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_large_step_is_not_blamed_on_a_small_one_just_before(seed):
+    changes = analyse(rows(levels((40, 100), (2, 106), (12, 160), sd=0.004, seed=seed))).changes
+    assert changes[["commit_after", "suspects"]].to_numpy().tolist() == [["c42", "c40 c41 c42"]]

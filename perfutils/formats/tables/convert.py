@@ -28,6 +28,8 @@ from perfutils.results.units import conversion
 from perfutils.words import listing
 
 _BATCH = 20_000
+_COUNTER = r"(?i:run[ _#-]?)?\d{1,3}"
+_LONGEST_PAUSE, _LONGEST_RUN = np.timedelta64(30, "m"), np.timedelta64(6, "h")
 _TEXTS = ("benchmark", "backend", "device", "os", "pool", "commit", "branch")
 _WORDS = {"metric name": "the metric's name", "index": "row number (not used)", "unused": "not used"}
 _WORDS |= {"identifier": "identifier (not a metric)"}
@@ -135,10 +137,11 @@ class _Part:
         """The table's own run ids. A small number under "run" may start again each day, so it gets its day."""
         if (column := self.roles.one("run")) is None:
             return Column.constant("", self.size)
-        ids, days = column.rewritten(_whole), self.times["time"].astype("M8[D]")
-        counted = ids.mapped(lambda text: text.isdigit() and len(text) < 4, bool) & ~np.isnat(days)
+        ids = column.rewritten(_whole)
+        counted = ids.matching(_COUNTER)[ids.codes] & ~np.isnat(self.times["time"])
         if key_of(column.name) != "run" or not counted.any():
             return ids
+        days = _starting_days(ids.codes, self.times["time"])
         codes = combine(ids.codes, np.where(counted, days.view(np.int64), 0))
         texts = [ids.text(ids.codes[row]) + (f" of {days[row]}" if counted[row] else "") for row in first_rows(codes)]
         return Column(column.name, as_texts(texts)[0], codes).rewritten(str)
@@ -194,6 +197,15 @@ class _Part:
             if not np.isnat(times).all():
                 columns[name] = pa.array(times[rows], pa.timestamp("us", "UTC"))
         return pa.table(columns | ({} if self.samples is None else {"sample": self.samples[rows]}))
+
+
+def _starting_days(runs: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Each row's day, or the day before where its run has gone on over midnight."""
+    order = np.lexsort((times, runs))
+    ordered = times[order]
+    goes_on = np.r_[False, (np.diff(runs[order]) == 0) & (np.diff(ordered) <= _LONGEST_PAUSE)]
+    starts = ordered[np.maximum.accumulate(np.where(goes_on, 0, np.arange(len(order))))]
+    return np.where(ordered - starts < _LONGEST_RUN, starts, ordered).astype("M8[D]")[np.argsort(order)]
 
 
 def _whole(text: str) -> str:

@@ -75,8 +75,6 @@ class Roles:
             if key == "time" and not any(map(is_date, some)):
                 return self._counts_days(column)
             return any(map(moment_of, some)) or not (self._is_numeric(column) or all(map(CLOCK.fullmatch, some)))
-        if key in ("revision", "rev", "hash"):
-            return any(map(words.HASH.fullmatch, _some(column)))
         if role == "sample":
             return self._is_whole(column) and not self.numbers(column).words
         if role in ("metric name", "error"):

@@ -20,7 +20,7 @@ NAMES = {
     "device": "device devicename deviceid",
     "os": "os operatingsystem arch",
     "pool": "pool awstype",
-    "commit": "commit commitid commitsha commithash sha gitsha gitcommit githash headsha revision rev hash",
+    "commit": "commit commitid commitsha commithash sha gitsha gitcommit githash headsha gitrev gitrevision",
     "branch": "branch gitbranch headbranch",
     "metric name": "metric metricname measure measurement variable",
     "error": "error errormessage errormsg failure exception",
@@ -51,7 +51,6 @@ EXIT_CODE = re.compile(r"(exit|return)(code|status)")
 PASSED = re.compile(r"ok(ay)?|pass(ed)?|succe(ss(ful)?|eded)|done|completed?|finished|true|yes|1(\.0)?", re.IGNORECASE)
 NOT_RUN = re.compile(r"skip(ped)?|not.run|pending|queued|running|cancell?ed|disabled", re.IGNORECASE)
 NO = re.compile(r"false|no|0(\.0)?", re.IGNORECASE)
-HASH = re.compile(r"(?=\d*[a-f])[\da-f]{7,40}")
 _NONE_FAILED = re.compile(r"\b(no|0|without)[ _]?(error|fail)\w*|(error|fail)\w* ?[:=] ?0\b", re.IGNORECASE)
 _MEASURED = re.compile(r"latenc|(^|_)times?(_|$)|duration|throughput|_per_s|(^|_)([fq]ps|values?|samples)$")
 _BARE_RATE = re.compile(

@@ -82,8 +82,10 @@ def _failed_jobs(runs: pd.DataFrame) -> list[Finding]:
         worst = next(some.itertuples())
         share = f"{worst.failed} of {worst.runs} ({percent(worst.share)}) in {worst.Index}"
         headline = f"{count(int(some['failed'].sum()), 'run')} failed, in {count(len(some), 'series')}."
-        detail = f"{'The most: ' * (len(some) > 1)}{share}. The dataset's files leave failed runs out."
-        found.append(Finding("warning", headline, detail, f"{look} To keep failures for analysis, pass --store."))
+        detail = (
+            f"{'The most: ' * (len(some) > 1)}{share}. The dataset's files leave failed runs out; a --store keeps them."
+        )
+        found.append(Finding("warning", headline, detail, look))
     if len(jobs := runs[early & runs["failed"]]):
         headline = f"{count(len(jobs), 'job')} failed as a whole."
         found.append(Finding("warning", headline, f"In {_names(jobs['series'].unique())}.", look))
@@ -102,7 +104,7 @@ def _coverage_gaps(coverage: pd.DataFrame, tables: pd.DataFrame) -> list[Finding
             step = (
                 "If the lab runs daily, check its schedule. A comparison of pools is fairest over days that both cover."
             )
-            found.append(Finding("info", headline, f"Without runs: {listing(spans)}.", step))
+            found.append(Finding("info", headline, f"With no run that worked: {listing(spans)}.", step))
 
     # Silent for over a day, and for over three times its usual wait between runs.
     usual = (tables["last"] - tables["first"]) / (tables["runs"] - 1).clip(lower=1)

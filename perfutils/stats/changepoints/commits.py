@@ -75,6 +75,19 @@ def early_runs(before: Floats, after: Floats) -> int:
     return 0
 
 
+def move_to_blame(before: Floats, after: Floats) -> int:
+    """How far to move a step that took several runs: back to the start of a ramp, or on past a small first step."""
+    old, new = level(before), level(after)
+    if abs(new - old) <= 2 * JUMP_SIGMAS * spread(before - old):
+        return 0
+    gone = (np.r_[before[-1], after] - old) / (new - old)
+    for late in range(1, min(MIN_LEVEL, len(after) - MIN_LEVEL + 1)):
+        if gone[: late + 1].max() < 1 / 4 and gone[late + 1] > 3 / 4:
+            return late
+    early = early_runs(before, after)
+    return -early if early > 1 and gone[0] >= 1 / 4 else 0  # One run may be a spike.
+
+
 def align_edges(x: Floats, edges: list[int], commits: Commits, contexts: np.ndarray | None) -> list[int]:
     """`edges`, moved to between two commits wherever that fits about as well, less those that scatter explains."""
     edges = list(edges)
@@ -91,8 +104,6 @@ def align_edges(x: Floats, edges: list[int], commits: Commits, contexts: np.ndar
         plausible = places[(losses[places] <= PLAUSIBLE) | (np.abs(places - cut) <= 1)]  # One run may be a spike.
         if choices := clues or ([] if cut in places else list(plausible)):
             edges[i] = start + int(min(choices, key=lambda place: losses[place]))
-        if (early := early_runs(*sides(x, edges, i))) > 1:  # One may be a spike.
-            edges[i] -= early
 
     chances = [0.0, *(commits.chance(*edges[i - 1 : i + 2]) for i in range(1, len(edges) - 1)), 0.0]
     while commits.explains(chances[i := int(np.argmax(chances))]):

@@ -40,7 +40,7 @@ def pair_runs(
     sides = [t.replace(renames[role]).assign(role=role, run=role + ":" + t["run"]) for role, t in tables.items()]
     runs = with_units_apart(_without_blanks(checked_rows(pd.concat(sides, ignore_index=True), metric)))
     ids, current = group_ids(runs, SERIES), (runs["role"] != "history").to_numpy()
-    past = runs[~current & np.isin(ids, ids[current])]
+    past = runs[~current & np.isin(ids, ids[current]) & (runs["metric"] != "")]
     runs = pd.concat([spread_failures(runs[current].reset_index(drop=True)), past], ignore_index=True)
     runs["series"] = name_series(runs)
     _require_overlap(runs)

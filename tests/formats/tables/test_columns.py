@@ -196,9 +196,11 @@ def test_precision_may_be_a_score(read):
     assert read("precision\n0.91\n0.93\n")["value"].tolist() == [0.91, 0.93]
 
 
-def test_a_revision_is_a_commit_where_it_holds_hashes(read):
-    assert read("revision,latency\n1a2b3c4,1\n9876543,2\n")["commit"].tolist() == ["1a2b3c4", "9876543"]
-    assert read("revision,latency\nB,1\n")["tags"].tolist() == ['{"revision": "B"}']
+def test_a_models_hash_is_no_commit(read):
+    assert read("git_rev,hash,latency\n1a2b3c4,9f8e7d6,1\n").loc[0, ["commit", "tags"]].tolist() == [
+        "1a2b3c4",
+        '{"hash": "9f8e7d6"}',
+    ]
 
 
 @pytest.mark.parametrize(
@@ -218,3 +220,9 @@ def test_bits_are_not_bytes(read):
         [8, "Mb/s"],
         [1024, "MiB/s"],
     ]
+
+
+def test_a_numbered_run_may_cross_midnight(read):
+    times = ["01T23:50", "02T00:05", "02T23:55", "03T00:10"]
+    table = read("date,run,latency\n" + "".join(f"2025-03-{time},run1,1\n" for time in times))
+    assert table["run"].tolist() == ["run1 of 2025-03-01"] * 2 + ["run1 of 2025-03-02"] * 2
