@@ -323,3 +323,9 @@ def test_any_commit_of_a_drift_accepts_it(accept, state, warnings_heard):
 def test_a_large_step_is_not_blamed_on_a_small_one_just_before(seed):
     changes = analyse(rows(levels((40, 100), (2, 106), (12, 160), sd=0.004, seed=seed))).changes
     assert changes[["commit_after", "suspects"]].to_numpy().tolist() == [["c42", "c40 c41 c42"]]
+
+
+def test_accepting_a_step_does_not_accept_another_series_drift():
+    drifting = levels((60, 1), sd=0.002) * np.r_[np.full(45, 100), np.linspace(100, 115, 15)]
+    found = analyse(rows(drifting), rows(levels((50, 100), (10, 130)), "other"), accept="c50")
+    assert (found.changes["gate"].tolist(), found.drifts["gate"].tolist()) == (["accepted"], ["fail"])

@@ -43,7 +43,7 @@ def judge_alerts(
     tests = places.sum() * len(places) ** 0.25
     missed = outages.set_index("series")["runs_missed"]
 
-    def judged(rows: pd.DataFrame, bad: pd.Series) -> pd.DataFrame:
+    def judged(rows: pd.DataFrame, bad: pd.Series, accepted: set[str]) -> pd.DataFrame:
         states = {
             "": ~bad,
             "recovered": rows.get("recovered", np.zeros(len(rows), bool)),
@@ -55,10 +55,12 @@ def judge_alerts(
         states["weak"] = ~_are_discoveries(np.where(suspected, rows.get("p_value", 0.0), np.inf) * max(tests, 1))
         return rows.assign(gate=pd.array(np.select(list(states.values()), list(states), "fail"), "str"))
 
+    # A drift spans many commits. One that is accepted for a step of its own says nothing about the drift.
+    spare = accepted.difference(*_suspects(changes[changes["verdict"] == "regressed"]), *_suspects(outages))
     return (
-        _most_urgent_first(judged(changes, changes["verdict"] == "regressed")),
-        judged(drifts, drifts["verdict"] == "regressed"),
-        judged(outages, outages["status"] == "began to fail"),
+        _most_urgent_first(judged(changes, changes["verdict"] == "regressed", accepted)),
+        judged(drifts, drifts["verdict"] == "regressed", spare),
+        judged(outages, outages["status"] == "began to fail", accepted),
     )
 
 
