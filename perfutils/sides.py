@@ -12,6 +12,7 @@ from perfutils.results import IDENTITY, SERIES, select_metric, series_labels
 from perfutils.results.columns import BRANCH_PREFIX, group_ids
 from perfutils.results.metrics import OPERATOR_METRIC
 from perfutils.results.narrowing import of_commits, without_tags
+from perfutils.results.runs import commit_order
 from perfutils.sources import read_runs
 from perfutils.stats.changepoints import find_change_points
 from perfutils.stores import is_store
@@ -55,7 +56,7 @@ def _side(
     if not re.fullmatch(r"[0-9a-fA-F]+", name) or not commits:
         raise InputError(
             f"{name}: there is no such file, and no such commit or branch in {store}."
-            f"{suggest(name, branches | commits)} Its branches: {', '.join(sorted(branches)[:10]) or 'none'}."
+            f"{suggest(name, branches | commits)} Its branches: {listing(sorted(branches), 10) or 'none'}."
         )
     return of_commits(stored, [name])
 
@@ -66,10 +67,7 @@ def _is_source(name: str) -> bool:
 
 def _newest(runs: pd.DataFrame, wanted: pd.DataFrame | None) -> pd.DataFrame:
     """A branch's newest commit. What `wanted` has and that commit lacks comes from the newest commit that has it."""
-    # A commit keeps its place when it is measured again.
-    when = runs["commit_time"].groupby(runs["commit"]).transform("min")
-    when = when.fillna(runs["time"].groupby(runs["commit"]).transform("min"))
-    runs = runs.loc[when.sort_values(kind="stable", na_position="first").index]
+    runs = runs.loc[commit_order(runs).sort_values(kind="stable", na_position="first").index]
     branch, tip = runs["branch"].iloc[-1], runs["commit"].iloc[-1]
     keep = runs["commit"] == tip
     if not tip:
@@ -99,17 +97,20 @@ def _operators_of(runs: pd.DataFrame, chosen: pd.Series) -> pd.Series:
     """The operator times that belong to the `chosen` runs' main metrics. An operator that is gone has no stand-in."""
     main = pd.MultiIndex.from_frame(select_metric(runs)[SERIES])
     timed = chosen & pd.MultiIndex.from_frame(runs[SERIES]).isin(main) & runs["value"].notna()
-    ids = pd.Series(group_ids(without_tags(runs.assign(metric=""), {"op"}), [*IDENTITY, "run", "commit"]), runs.index)
+    ids = _benchmark_ids(runs, "run", "commit")
     return (runs["metric"] == OPERATOR_METRIC) & ids.isin(ids[timed])
 
 
 def _since_last_change(runs: pd.DataFrame) -> pd.DataFrame:
     """Each benchmark's runs from the newest change in any of its metrics on."""
-    benchmarks = without_tags(runs.assign(metric=""), {"op"})  # Operator times go with their benchmark.
-    place = pd.Series(group_ids(benchmarks, [*IDENTITY, "run"]), runs.index)
-    start = pd.Series(0, runs.index)
+    place, start = _benchmark_ids(runs, "run"), pd.Series(0, runs.index)
     judged = runs[runs["metric"] != OPERATOR_METRIC]
     for _, values in judged["value"].groupby(group_ids(judged, SERIES)):
         if cuts := find_change_points(values):
             start[values.index] = place[values.index[cuts[-1]]]
-    return runs[place >= start.groupby(group_ids(benchmarks, IDENTITY)).transform("max")]
+    return runs[place >= start.groupby(_benchmark_ids(runs)).transform("max")]
+
+
+def _benchmark_ids(runs: pd.DataFrame, *within: str) -> pd.Series:
+    """`group_ids` by benchmark and the columns `within`, with operator times counted as their benchmark's."""
+    return pd.Series(group_ids(without_tags(runs.assign(metric=""), {"op"}), [*IDENTITY, *within]), runs.index)

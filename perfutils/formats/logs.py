@@ -10,6 +10,7 @@ from typing import Any
 
 from perfutils.formats.base import File, Run
 from perfutils.notes import warn
+from perfutils.words import listing
 
 NUMBER = r"(-?(?:\d++(?:\.\d*+)?(?:[eE][-+]?\d++)?|nan|inf))(?![,.]\d)"
 
@@ -66,7 +67,7 @@ def finished(file: File, runs: list[Run], text: str, signature: str) -> list[Run
         return None
     empty = [str(number) for number, run in enumerate(runs, 1) if not run.rows]
     if 0 < len(empty) < len(runs):
-        warn(f"{file}: left out run {', '.join(empty[:10])} of {len(runs)}, for which the log holds no timings.")
+        warn(f"{file}: left out run {listing(empty, 10)} of {len(runs)}, for which the log holds no timings.")
     return [run for run in runs if run.rows]
 
 

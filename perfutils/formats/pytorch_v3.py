@@ -79,6 +79,6 @@ def _labels(record: dict[str, Any]) -> tuple[str, Run]:
         context=context | {"suite": benchmark.get("name")},
         time=datetime.fromtimestamp(seconds / 1000 if seconds > 1e11 else seconds, UTC) if 0 < seconds < 1e14 else None,
         commit=as_text(record.get("head_sha")),
-        branch=as_text(record.get("head_branch")).removeprefix("refs/heads/"),
+        branch=as_text(record.get("head_branch")),
         id=as_text(record.get("job_id") or None),
     )

@@ -43,6 +43,10 @@ class Cells:
         """One field of every part, joined in the order in which the cells first ran."""
         return [item for part in self._parts.values() for item in getattr(part, kind)]
 
+    def last(self, kind: str) -> str:
+        """The last text in one field of the parts, or ""."""
+        return next(reversed(self.all(kind)), "")
+
     def _enter(self, cell: Any) -> None:
         if cell.cell_id:
             if cell.cell_id in self._parts:

@@ -32,12 +32,13 @@ class Report:
 
     def __init__(self, name: str, output_dir: files.Source | None = None) -> None:
         self.name = os.environ.get(places.NAME_VARIABLE, name)
+        self._has_page = places.NAME_VARIABLE in os.environ  # The runner makes a page of what is shown.
         self._output_dir = output_dir
         self._cells = Cells(on_rerun=self._begin)
         self._sizes: dict[str, int] = {}
         self._begin()
         pd.set_option("display.max_colwidth", None)
-        if places.NAME_VARIABLE not in os.environ and get_ipython():
+        if not self._has_page and get_ipython():
             style = Path(__file__).with_name("lab.css").read_text(encoding="utf-8")
             _show(f"<style>{style}</style>", "", place="notebook")
 
@@ -150,7 +151,7 @@ class Report:
         Whatever is added afterwards is saved at once, so a cell of your own may come last.
         """
         self._write()
-        if places.NAME_VARIABLE not in os.environ:
+        if not self._has_page:
             self._show_summary()
             saved = f"The workbook and summaries are in {self.folder}."
             _show(f"<p>{tables.text(saved)}</p>", saved, place="notebook")
@@ -163,14 +164,14 @@ class Report:
         write_workbook(self.folder / f"{self.name}.xlsx", self._all_sheets(self._summarise()))
         whole = self._summarise()  # Writing the workbook can add a warning.
         if sheets := self._sheets:
-            whole["table"] = tables.as_records(sheets[[next(iter(sheets)), *self._cells.all("main_sheets")][-1]])
+            whole["table"] = tables.as_records(sheets[self._cells.last("main_sheets") or next(iter(sheets))])
         markdown = list(dict.fromkeys(self._cells.all("markdown")))
         texts = {"md": summary.as_markdown(whole, markdown), "json": json.dumps(whole, indent=1)}
         for suffix, content in texts.items():
             with files.replacing(self.folder / f"{self.name}.{suffix}") as temporary:
                 temporary.write_text(content, encoding="utf-8")
         self._saved = True
-        if places.NAME_VARIABLE in os.environ:
+        if self._has_page:
             self._show_summary()
         else:
             notes.listen(None)  # An analyst sees a later cell's warnings under that cell.
@@ -213,7 +214,7 @@ class Report:
         reasons = " ".join(reason for own, reason in gates if own == passed)
         return {
             **places.empty_summary(self.name),
-            "answer": ["", *self._cells.all("answers")][-1],
+            "answer": self._cells.last("answers"),
             "figures": dict(self._cells.all("figures")),
             "gate": {"passed": passed, "reason": reasons} if gates else None,
             "terminal": self._cells.all("terminal"),

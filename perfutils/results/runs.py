@@ -48,6 +48,13 @@ def lone_runs(runs: pd.DataFrame) -> np.ndarray:
     return (np.bincount(series, weights=samples > 0)[series] == 1) & (samples > 1)
 
 
+def commit_order(runs: pd.DataFrame) -> pd.Series:
+    """For each run, its commit's time, else when that commit was first measured. So a rerun keeps its commit's place."""
+    commit = group_ids(runs, ["commit"])
+    committed, measured = (runs[name].groupby(commit).transform("min") for name in ("commit_time", "time"))
+    return committed.fillna(measured)
+
+
 def in_time_order(runs: pd.DataFrame) -> pd.DataFrame:
     """`runs` ordered by time, with unknown times last. Rows with equal times keep their order."""
     if runs["time"].is_monotonic_increasing or runs["time"].isna().all():

@@ -246,7 +246,7 @@ def _size(row: Any) -> str:
 def _changed(rows: pd.DataFrame) -> str:
     if len(rows) == 1:  # The headline has its name.
         return percent(rows["change_pct"].iloc[0], signed=True)
-    return listing(f"{row.series} ({percent(row.change_pct, signed=True)})" for row in rows.itertuples())
+    return listing(f"{row.series} {percent(row.change_pct, signed=True)}" for row in rows.itertuples())
 
 
 def _subject(rows: pd.DataFrame) -> str:

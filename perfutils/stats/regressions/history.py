@@ -11,6 +11,7 @@ from perfutils import results
 from perfutils.errors import InputError
 from perfutils.notes import note, warn
 from perfutils.results.columns import first_rows, group_ids
+from perfutils.results.runs import commit_order
 from perfutils.stats.changepoints import MIN_CHANGE_PCT
 from perfutils.stats.checks import checked_rows, directions, name_series
 from perfutils.stats.drift import read_levels
@@ -101,8 +102,7 @@ def _one_row_per_run(runs: pd.DataFrame) -> pd.DataFrame:
 def _revisions(runs: pd.DataFrame) -> np.ndarray:
     """Each run's place in the history, shared by the runs of one commit. `runs` is in time order."""
     named, commit = (runs["commit"] != "").to_numpy(), group_ids(runs, ["commit"])
-    committed, measured = (runs[name].groupby(commit).transform("min") for name in ("commit_time", "time"))
-    when = committed.fillna(measured).where(named, runs["commit_time"].fillna(runs["time"]))
+    when = commit_order(runs).where(named, runs["commit_time"].fillna(runs["time"]))
     if when.isna().all():
         note("The runs have no times, so they are taken in the order in which they were read.")
     else:
