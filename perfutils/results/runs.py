@@ -49,7 +49,7 @@ def lone_runs(runs: pd.DataFrame) -> np.ndarray:
 
 
 def commit_order(runs: pd.DataFrame) -> pd.Series:
-    """For each run, its commit's time, else when that commit was first measured. So a rerun keeps its commit's place."""
+    """For each run, its commit's time, else when that commit was first measured, so that a rerun keeps its place."""
     commit = group_ids(runs, ["commit"])
     committed, measured = (runs[name].groupby(commit).transform("min") for name in ("commit_time", "time"))
     return committed.fillna(measured)
