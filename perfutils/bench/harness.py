@@ -63,6 +63,12 @@ class Harness:
                 self._save()
                 warn(f"What was measured is in {journal.folder}. Add --resume to go on from there.")
                 raise
+            watched = any("peak_gpu_memory" in step.metrics for steps in journal.pairs.values() for step in steps)
+            if self._settings.track_memory and journal.has_times and machine.nvml() and not watched:
+                warn(
+                    "--track-memory saw no GPU memory. Either no provider used the GPU, or the driver does not "
+                    "report it for each process, as under Windows' WDDM and in some containers."
+                )
             return self._save()
 
     def _schedule(self) -> list[tuple[int, Pair]]:

@@ -128,6 +128,19 @@ def generate(signature: Signature, dims: dict[str, int], seed: int = 0) -> Tenso
     return feed
 
 
+def conform(feed: Tensors, signature: Signature) -> Tensors:
+    """The inputs of one form of a model for another: only those that it takes, each in its own width."""
+    taken = {name: value for name, value in feed.items() if name in signature.inputs | signature.optional}
+    for name, declared in signature.inputs.items():
+        if name not in taken:
+            raise Failure(BAD_MODEL, f"it has an input {name}, and the model it stands for has only {', '.join(feed)}.")
+        if element := declared.tensor_type.elem_type:
+            dtype = onnx.helper.tensor_dtype_to_np_dtype(element)
+            if dtype.kind == np.asarray(taken[name]).dtype.kind:
+                taken[name] = np.asarray(taken[name], dtype)
+    return taken
+
+
 def dynamic_sizes(signature: Signature, dims: dict[str, int]) -> dict[str, int]:
     """A size for every dynamic axis: the one given, or else a usual one for its name and place."""
     sizes: dict[str, int] = {}

@@ -24,7 +24,7 @@ from perfutils.results.labels import apply_labels
 from perfutils.results.tags import encode_tags
 
 UNITS = {
-    **dict.fromkeys(("latency", "first_inference"), "ms"),
+    **dict.fromkeys(("latency", "first_inference", "cold_first_inference"), "ms"),
     **dict.fromkeys(("cold_session_creation", "first_session_creation", "session_creation"), "ms"),
     **dict.fromkeys(("peak_memory", "peak_gpu_memory"), "MiB"),
     **dict.fromkeys(("provider_node_share", "provider_time_share", "relative_output_error"), "%"),

@@ -50,6 +50,8 @@ class Pair:
     def run(self, number: int, output: Path, read_profile: ProfileReader) -> Step:
         """Round `number`, or the check if it is 0. Whatever goes wrong with the pair becomes the step's failure."""
         tags, now = self._settings.tags() | self.workload.tags, datetime.now(UTC).isoformat()
+        if self.provider.engine == TRTEXEC and not trtexec.times_transfers(self.provider):
+            tags["transfers"] = "off"  # It is then another benchmark, and is ranked against no provider that copies.
         step = Step(*self.key, number, now, tags, {}, self.recipe(number > 0), self.provider.harness_name)
         result: dict[str, Any] = {}
         try:
@@ -86,7 +88,9 @@ class Pair:
         }
         own = {name: value for name, value in own.items() if value} | options[provider.runtime_name]
         context = {"provider": provider.engine, "provider_settings": json.dumps(own, sort_keys=True) if own else ""}
-        return context | ({"profile": self._profile} if settings.profile and provider.engine != TRTEXEC else {})
+        if provider.engine == TRTEXEC:
+            return context | {"transfers": "on" if trtexec.times_transfers(provider) else "off"}
+        return context | ({"profile": self._profile} if settings.profile else {})
 
     def _measure(self, calls: int) -> dict[str, Any]:
         workload, model = self.workload, self.workload.model.path
@@ -129,7 +133,7 @@ class Pair:
     def _validate(self) -> dict[str, float]:
         outputs, expected, settings = self._folder / "outputs.npz", self.workload.expected, self._settings
         if not outputs.exists():
-            warn(f"{self}: was not validated, because trtexec exported no outputs.")
+            warn(f"{self}: was not validated, because trtexec exported no usable outputs.")
             return {}
         if not expected.exists():
             shutil.copyfile(self._reference_outputs(), partial := expected.with_suffix(".partial"))
@@ -156,7 +160,7 @@ class Pair:
         name, step.nodes = self.provider.runtime_name, result.get("nodes", {})
         if not step.round and "first_session_creation" in result:
             result["cold_session_creation"] = result.pop("first_session_creation")
-            del result["first_inference"]
+            result["cold_first_inference"] = result.pop("first_inference")  # TensorRT builds here if shapes vary.
         if total := sum(step.nodes.values()):
             result["provider_node_share"] = 100 * step.nodes.get(name, 0) / total
         if result.get("profile"):

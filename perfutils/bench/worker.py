@@ -12,6 +12,7 @@ import itertools
 import json
 import os
 import platform
+import re
 import signal
 import subprocess
 import sys
@@ -182,7 +183,12 @@ def measure(job: Job, result: dict[str, Any]) -> None:
     result["versions"] = {"onnxruntime": ort.__version__, "python": platform.python_version()}
     if job["library"]:
         ort.register_execution_provider_library(job["providers"][0][0], job["library"])
-    session, result["first_session_creation"] = open_session(job)
+    start = time.perf_counter()
+    if any(re.search("cuda|tensorrt", name, re.IGNORECASE) for name, _ in job["providers"]):
+        getattr(ort, "preload_dlls", lambda: None)()  # The CUDA libraries that pip installs are on no search path.
+    loading = (time.perf_counter() - start) * 1e3
+    session, creation = open_session(job)
+    result["first_session_creation"] = loading + creation
     result["nodes"] = count_nodes(session, job["providers"][0][0])
     result["first_inference"] = keep_outputs(session, job["inputs"])
     if not job["calls"]:

@@ -23,7 +23,7 @@ MAIN_METRICS = (
 )
 OPERATOR_METRIC = "op_time"
 _IN_PASSING = re.compile(
-    r"(cold|first)_session_creation|(max|relative)_output_error"
+    r"(cold|first)_session_creation|cold_first_inference|(max|relative)_output_error"
     r"|(.*_)?(std|stdev|stddev|std_dev|variance|cv|iqr)(_pct|_[mun]?s)?"
 )
 _PART_OF_A_TIME = re.compile(r"(user|system)_time|(.*_)?(latency|time)_max|max_(latency|time)")

@@ -55,7 +55,7 @@ def test_each_run_records_everything_under_one_identity(two_providers):
     per_run = {"latency", "first_session_creation", "session_creation", "first_inference", "peak_memory", "op_time"}
     per_run |= {"provider_node_share", "provider_time_share", "max_output_error", "relative_output_error"}
     metrics = results.groupby("run", sort=False)["metric"].agg(set).tolist()
-    assert metrics == [per_run | {"cold_session_creation"}, per_run, per_run]
+    assert metrics == [per_run | {"cold_session_creation", "cold_first_inference"}, per_run, per_run]
     tags = {"batch": "2", "build": "release"}
     assert [json.loads(text) for text in sorted(set(results["tags"]))] == [
         *(tags | {"op": op} for op in ("MatMul", "Sigmoid")),
@@ -231,6 +231,15 @@ def test_shapes_are_inferred_when_the_provider_asks(tmp_path):
     )
     assert (done.errors, len(done.values("latency"))) == ({}, 3)
     assert sorted(path.name for path in (tmp_path / "net").iterdir()) == ["model.onnx", "test_data_set_0"]
+
+
+@posix
+def test_cuda_libraries_are_preloaded_only_for_nvidia_providers(tmp_path):
+    zoo.interpreter(tmp_path / "python", "assert bool(preloaded) == ('CUDA' in providers[0][0]), 'wrong libraries'")
+    (tmp_path / "bench.toml").write_text('[providers]\nCPU.python = "./python"\nCUDA.python = "./python"\n', "utf-8")
+    flags = ("--config", tmp_path / "bench.toml", "-r", "validate")
+    (error,) = bench(tmp_path / "out", "-m", zoo.dense(tmp_path / "net.onnx"), *flags).errors.values()
+    assert error.startswith("provider did not start")  # The stand-in's session is on the CPU.
 
 
 def wait_for(condition):

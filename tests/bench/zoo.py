@@ -74,6 +74,8 @@ def interpreter(path, before_session):
 import onnxruntime as ort
 job, real = json.load(open("job.json")), ort.InferenceSession
 ort.get_available_providers = lambda: [job["providers"][0][0], "CPUExecutionProvider"]
+preloaded = []
+ort.preload_dlls = lambda: preloaded.append(1)
 def session(model, options, providers, **rest):
     {before_session}
     return real(model, options, providers=["CPUExecutionProvider"], **rest)
