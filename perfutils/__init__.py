@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from perfutils import stats
     from perfutils.profiles import read_profile
     from perfutils.services.kusto import query_kusto
-    from perfutils.sides import read_sides
-    from perfutils.sources import read_results, read_runs
+    from perfutils.sources import read_options, read_results, read_runs
+    from perfutils.sources.sides import read_sides
     from perfutils.stats.changepoints import find_change_points
     from perfutils.stats.stability import assess_stability
     from perfutils.stores import open_store
@@ -25,6 +25,7 @@ __all__ = [
     "find_change_points",
     "open_store",
     "query_kusto",
+    "read_options",
     "read_profile",
     "read_results",
     "read_runs",
@@ -37,10 +38,11 @@ _HOMES = {
     "find_change_points": "stats.changepoints",
     "open_store": "stores",
     "query_kusto": "services.kusto",
+    "read_options": "sources",
     "read_profile": "profiles",
     "read_results": "sources",
     "read_runs": "sources",
-    "read_sides": "sides",
+    "read_sides": "sources.sides",
 }
 
 

@@ -1,11 +1,20 @@
-"""Names for series that a reader can say aloud."""
+"""Names: a plain spelling for any name, and labels for series that a reader can say aloud."""
 
+import re
+import unicodedata
 from collections import Counter, defaultdict
 
 import pandas as pd
 
 from perfutils.results.columns import SERIES, first_rows, group_ids
 from perfutils.results.tags import decode_tags
+
+
+def plain_name(name: str) -> str:
+    """A name in lower case with underscores, however it was typed: "TTFTAvgTime" is "ttft_avg_time"."""
+    name = unicodedata.normalize("NFKC", name).replace("/", " per ").replace("%", " pct ")
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z\d])(?=[A-Z][a-z]{2})", "_", name)
+    return re.sub(r"(?:[^\w.]|_|(?<!\d)\.|\.(?!\d))+", "_", name).strip("_").lower()
 
 
 def series_labels(frame: pd.DataFrame, with_metric: bool = False) -> pd.Series:

@@ -11,7 +11,8 @@ from perfutils.errors import InputError, suggest
 from perfutils.notes import note, warn
 from perfutils.results.columns import SERIES, first_rows, group_ids, map_text
 from perfutils.results.filters import Choice, Filters, as_list
-from perfutils.results.metrics import OPERATOR_METRIC, select_metric
+from perfutils.results.metrics import select_metric
+from perfutils.results.operators import OPERATOR_TAG, is_operator_time
 from perfutils.results.tags import decode_tags, encode_tags
 from perfutils.words import count, listing
 
@@ -97,8 +98,8 @@ def without_tags(runs: pd.DataFrame, names: set[str]) -> pd.DataFrame:
     if not names:
         return runs
     tags = without(names)
-    if "op" in names:
-        tags = tags.mask(runs["metric"] == OPERATOR_METRIC, without(names - {"op"}))
+    if OPERATOR_TAG in names:
+        tags = tags.mask(is_operator_time(runs), without(names - {OPERATOR_TAG}))
     return runs.assign(tags=tags)
 
 

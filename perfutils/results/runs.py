@@ -1,21 +1,26 @@
 """The runs table: a row per series and run. Statistics count runs, because samples within one are not independent."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 
+from perfutils.errors import InputError
 from perfutils.results.columns import IDENTITY, RUN_COLUMNS, RUN_KEY, SERIES, first_rows, group_ids
+
+Statistic = str | Callable[[pd.Series], float]
 
 _COPIED = [name for name in RUN_COLUMNS if name not in ("time", "value", "samples", "min", "max", "error")]
 
 
-def runs_table(results: pd.DataFrame, split_lone: bool = False) -> pd.DataFrame:
+def runs_table(results: pd.DataFrame, split_lone: bool = False, statistic: Statistic = "median") -> pd.DataFrame:
     """Reduce a results table to a row per series and run. A runs table comes back unchanged.
 
     Stores reproduce this definition exactly. "First" means first to arrive, which is the order of `results`.
 
     - A run is the rows that share the series, `unit`, `run` and `commit`. Their times may differ.
-    - `samples` counts its values that are not NaN, and `value`, `min` and `max` describe those. `value` is the middle
-      one, or (a + b) / 2 of the middle two. All three are NaN when `samples` is 0.
+    - `samples` counts its values that are not NaN, and `value`, `min` and `max` describe those. `value` is their
+      `statistic`; the median of an even number is (a + b) / 2. All three are NaN when `samples` is 0.
     - `error` is its first error. So a run in which only some samples failed has both a value and an error.
     - `time` is its earliest known time. `commit_time`, `branch`, `context` and `source` are those of its first row.
     - Runs are ordered by `time`, with unknown times last, and equal times by the arrival of their first rows.
@@ -25,7 +30,9 @@ def runs_table(results: pd.DataFrame, split_lone: bool = False) -> pd.DataFrame:
     """
     if "samples" in results.columns:
         return results
-    runs = in_time_order(_reduce(results, group_ids(results, RUN_KEY)))
+    if not callable(statistic) and statistic not in ("median", "mean", "min", "max"):
+        raise InputError(f"a run's statistic is median, mean, min, max or a function, not {statistic!r}.")
+    runs = in_time_order(_reduce(results, group_ids(results, RUN_KEY), statistic))
     return split_runs(runs, lone_runs(runs), results) if split_lone else runs
 
 
@@ -46,13 +53,6 @@ def lone_runs(runs: pd.DataFrame) -> np.ndarray:
     """A mask of the runs that have several samples and are the only run of their series with any."""
     series, samples = group_ids(runs, SERIES), runs["samples"].to_numpy()
     return (np.bincount(series, weights=samples > 0)[series] == 1) & (samples > 1)
-
-
-def commit_order(runs: pd.DataFrame) -> pd.Series:
-    """For each run, its commit's time, else when that commit was first measured, so that a rerun keeps its place."""
-    commit = group_ids(runs, ["commit"])
-    committed, measured = (runs[name].groupby(commit).transform("min") for name in ("commit_time", "time"))
-    return committed.fillna(measured)
 
 
 def in_time_order(runs: pd.DataFrame) -> pd.DataFrame:
@@ -95,7 +95,7 @@ def spread_failures(runs: pd.DataFrame) -> pd.DataFrame:
     return spread
 
 
-def _reduce(results: pd.DataFrame, ids: np.ndarray) -> pd.DataFrame:
+def _reduce(results: pd.DataFrame, ids: np.ndarray, statistic: Statistic = "median") -> pd.DataFrame:
     """A row per group of `ids`, in order of arrival."""
     first = first_rows(ids)
     groups = pd.Categorical.from_codes(ids, pd.RangeIndex(len(first)), validate=False)
@@ -104,7 +104,7 @@ def _reduce(results: pd.DataFrame, ids: np.ndarray) -> pd.DataFrame:
     columns = {name: results[name].array.take(first) for name in _COPIED}
     columns |= {
         "time": by_run["time"].min().array,
-        "value": values.median().to_numpy(),
+        "value": values.agg(statistic).to_numpy(float),
         "samples": values.count().to_numpy(),
         "min": values.min().to_numpy(),
         "max": values.max().to_numpy(),

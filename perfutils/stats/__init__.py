@@ -1,6 +1,6 @@
 """Statistics: frames in, frames out. Nothing here reads a file or draws."""
 
-from perfutils.stats.causes import operator_times
+from perfutils.results.operators import operator_times
 from perfutils.stats.changepoints import find_change_points
 from perfutils.stats.compare.pairs import compare_context, compare_failures, pair_runs, unpaired_series
 from perfutils.stats.compare.verdicts import compare_causes, compare_runs, geometric_means

@@ -7,26 +7,13 @@ import numpy as np
 import pandas as pd
 
 from perfutils.results import IDENTITY
-from perfutils.results.columns import group_ids, map_text
-from perfutils.results.metrics import OPERATOR_METRIC
-from perfutils.results.tags import decode_tags, encode_tags
+from perfutils.results.columns import group_ids
+from perfutils.results.operators import operator_times
+from perfutils.results.tags import decode_tags
 
 EXPLAINED_PCT = 50  # Operators that account for less of a change than this are not its cause.
 
 _CONTEXT_RUNS = 5  # The runs on each side of a change whose context is compared.
-
-
-def operator_times(runs: pd.DataFrame) -> pd.DataFrame:
-    """The `op_time` rows of a runs table, with the operator moved from `tags` to a column `op`.
-
-    They then have the identity of the benchmark that they belong to.
-    """
-    rows = runs[(runs["metric"] == OPERATOR_METRIC) & np.isfinite(runs["value"])]
-    if "op" in rows:
-        return rows
-    ops = map_text(rows["tags"], lambda text: decode_tags(text).get("op", ""))
-    tags = map_text(rows["tags"], lambda text: encode_tags({k: v for k, v in decode_tags(text).items() if k != "op"}))
-    return rows.assign(tags=tags, op=ops)[ops != ""]
 
 
 def operator_causes(

@@ -6,11 +6,9 @@ import pandas as pd
 
 from perfutils import results
 from perfutils.notes import note, warn
-from perfutils.results.metrics import OPERATOR_METRIC, incidental_metrics
+from perfutils.results.metrics import START_UP_METRICS, metric_roles
 from perfutils.words import listing
 
-# `bench` times these once a process, so they swing with the machine's caches.
-START_UP_METRICS = ("session_creation", "first_inference")
 START_UP_PCT = 100
 
 
@@ -18,12 +16,12 @@ def checked_rows(runs: pd.DataFrame, metric: str | None) -> pd.DataFrame:
     """The rows of `metric`. With none, all but operator times and incidental metrics, unless there are no others."""
     if metric:
         return results.select_metric(runs, metric)
-    aside = runs["metric"].isin([OPERATOR_METRIC, *incidental_metrics(runs["metric"].unique())])
-    if aside.all():
-        return runs
-    if names := sorted(set(runs["metric"][aside].unique()) - {OPERATOR_METRIC}):
+    metrics = runs.drop_duplicates("metric")
+    roles = metric_roles(metrics)
+    if names := sorted(metrics["metric"][roles == "incidental"]):
         note(f"Not checked unless --metric asks: {listing(names, 20)}.")
-    return runs[~aside].reset_index(drop=True)
+    aside = runs["metric"].isin(metrics["metric"][roles.isin(["incidental", "operator"])])
+    return runs[~aside].reset_index(drop=True) if aside.any() else runs
 
 
 def is_start_up(changes: pd.DataFrame, metrics: pd.Series) -> pd.Series:

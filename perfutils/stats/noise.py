@@ -4,12 +4,15 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from perfutils.stats.changepoints import find_change_points
+from perfutils.stats.changepoints.robust import autocorrelation
 from perfutils.stats.drift import read_levels
-from perfutils.stats.intervals import MIN_RUNS, Floats
+from perfutils.stats.intervals import LEVEL, MIN_RUNS, Floats, timer_step
 
 MAD_TO_SD = 1.4826  # For Gaussian noise, the standard deviation is this many median absolute deviations.
+SPIKE_STEPS = 3.5  # Among runs that mostly read the same, one this many steps of the timer away is a spike.
 PATTERN_RUNS = 10  # Fewer runs show no pattern.
 MIN_GAP, MIN_SPIKE = 0.02, 0.05  # Smaller features, as fractions of the value, are not worth a name.
 
@@ -18,21 +21,38 @@ class Noise(NamedTuple):
     """Spreads are relative: 0.01 is 1%."""
 
     level_shifts: int = 0
-    typical: float = np.nan  # From the median absolute residual, so a spike does not move it.
-    sd: float = np.nan  # The residuals' standard deviation, which is what a test has to overcome.
-    autocorrelation: float = 0.0
+    typical: float = np.nan  # `typical_noise`, which every report gives as `noise_pct`.
+    sd: float = np.nan  # The residuals' standard deviation, spikes and all.
+    autocorrelation: float = 0.0  # 0 where chance alone could show as much.
     pattern: str = ""
 
 
-def measure_noise(values: Floats, step: float = 0.0) -> Noise:
-    """The noise of finite `values` in time order. `step` is the timer's, whose ticks make no pattern."""
+def measure_noise(values: Floats, step: float = 0.0, cuts: list[int] | None = None) -> Noise:
+    """The noise of finite `values` in history order. `cuts` are their change points, where those are known already."""
     if len(values) < MIN_RUNS:
         return Noise()
-    cuts = find_change_points(values)
+    cuts = find_change_points(values) if cuts is None else cuts
     left = residuals(relative(values), cuts)
-    sd = float(left.std(ddof=1))
+    rho = autocorrelation(left - left.mean())
+    rho = rho if rho > ndtri(1 - LEVEL) / np.sqrt(len(left)) else 0.0
     tick = step / size if (size := _size(values)) else 0.0
-    return Noise(len(cuts), _robust_sd(left) or sd, sd, _autocorrelation(left), _pattern(values, left, len(cuts), tick))
+    pattern = _pattern(values, left, len(cuts), tick)
+    return Noise(len(cuts), typical_noise(values, cuts), float(left.std(ddof=1)), rho, pattern)
+
+
+def typical_noise(values: Floats, cuts: list[int]) -> float:
+    """How far a run typically lies from its level: the median absolute residual, scaled to a standard deviation.
+
+    Spikes do not move it. Where most runs read the same that median is 0, so it is then the standard deviation of
+    the runs that lie within a few steps of the timer.
+    """
+    if len(values) < MIN_RUNS:
+        return np.nan
+    left = residuals(relative(values), cuts)
+    if noise := _robust_sd(left):
+        return noise
+    near = np.abs(residuals(values, cuts)) <= SPIKE_STEPS * timer_step(values)
+    return float(left[near].std(ddof=1))
 
 
 def relative(values: Floats) -> Floats:
@@ -53,14 +73,6 @@ def _size(values: Floats) -> float:
 
 def _robust_sd(left: Floats) -> float:
     return MAD_TO_SD * float(np.median(np.abs(left)))
-
-
-def _autocorrelation(left: Floats) -> float:
-    """How much each run resembles the one before, or 0 where chance alone could show as much."""
-    centered = left - left.mean()
-    total = centered @ centered
-    rho = float(centered[1:] @ centered[:-1] / total) if total else 0.0
-    return rho if rho > 1.645 / np.sqrt(len(left)) else 0.0
 
 
 def _pattern(values: Floats, left: Floats, shifts: int, tick: float) -> str:

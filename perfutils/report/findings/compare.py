@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from perfutils.report.finding import Finding, Severity
-from perfutils.report.findings.phrases import GATE_NOTES, blame, cause_sentence, first_operator
+from perfutils.report.findings.changes import GATE_NOTES, blame, cause_sentence, first_operator
 from perfutils.stats.checks import is_start_up
 from perfutils.stats.compare.verdicts import MIN_HISTORY, THRESHOLD_PCT, VERDICTS, geometric_means
 from perfutils.stats.intervals import MIN_RUNS

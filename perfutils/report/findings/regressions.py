@@ -7,8 +7,8 @@ from itertools import chain
 import pandas as pd
 
 from perfutils.report.finding import Finding, Severity
-from perfutils.report.findings import phrases as say
-from perfutils.report.findings.phrases import GATE_NOTES, MOST, cause_sentence, first_operator
+from perfutils.report.findings import changes as say
+from perfutils.report.findings.changes import GATE_NOTES, MOST, cause_sentence, first_operator
 from perfutils.results import IDENTITY
 from perfutils.stats.regressions.series import MIN_RUNS
 from perfutils.words import count, listing, percent, short_commit, shorten

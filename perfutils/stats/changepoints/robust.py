@@ -33,13 +33,18 @@ def tamed(residuals: Floats) -> Floats:
     return np.clip(residuals, -limit, limit)
 
 
+def autocorrelation(residuals: Floats) -> float:
+    """How much each residual resembles the one before: the lag-1 autocorrelation, ρ."""
+    total = float(residuals @ residuals)
+    return float(residuals[1:] @ residuals[:-1]) / total if total else 0.0
+
+
 def inflation(residuals: Floats) -> float:
     """How many of these points it takes to say as much as one independent point, given their autocorrelation ρ.
 
     That is 1 + 2ρ / (1 - ρ), with a third more for the part of ρ that well-placed levels have soaked up.
     """
-    total = float(residuals @ residuals)
-    rho = min(max(float(residuals[1:] @ residuals[:-1]) / total, 0.0), 0.99) if total else 0.0
+    rho = min(max(autocorrelation(residuals), 0.0), 0.99)
     if rho > _HIGH_RHO and (one := np.diff(residuals)).any():
         # Changes not yet found also raise ρ, and would hide one another. They hardly touch the steps between points.
         two = residuals[2:] - residuals[:-2]

@@ -11,7 +11,7 @@ from perfutils import results
 from perfutils.errors import InputError
 from perfutils.notes import note, warn
 from perfutils.results.columns import first_rows, group_ids
-from perfutils.results.runs import commit_order
+from perfutils.results.order import revision_times, revisions
 from perfutils.stats.changepoints import MIN_CHANGE_PCT
 from perfutils.stats.checks import checked_rows, directions, name_series
 from perfutils.stats.drift import read_levels
@@ -37,7 +37,8 @@ def order_history(
     if endless := int(np.isinf(runs["value"]).sum()):
         warn(f"Left out of the levels, being infinite: {endless:,} of {len(runs):,} values.")
 
-    series, revision = group_ids(runs, results.SERIES), _revisions(runs)
+    _say_how_ordered(runs)
+    series, revision = group_ids(runs, results.SERIES), revisions(runs)
     order = np.lexsort((revision, series))
     history = runs.assign(revision=revision).take(order).reset_index(drop=True)
     series = series[order]
@@ -99,20 +100,11 @@ def _one_row_per_run(runs: pd.DataFrame) -> pd.DataFrame:
     return runs.assign(value=runs["value"].groupby(ids).transform("median"))[~pd.Series(ids).duplicated().to_numpy()]
 
 
-def _revisions(runs: pd.DataFrame) -> np.ndarray:
-    """Each run's place in the history, shared by the runs of one commit. `runs` is in time order."""
-    named, commit = (runs["commit"] != "").to_numpy(), group_ids(runs, ["commit"])
-    when = commit_order(runs).where(named, runs["commit_time"].fillna(runs["time"]))
+def _say_how_ordered(runs: pd.DataFrame) -> None:
+    when = revision_times(runs)
     if when.isna().all():
         note("The runs have no times, so they are taken in the order in which they were read.")
-    else:
-        note(f"History is ordered by {'commit time' if runs['commit_time'].notna().any() else 'run time'}.")
-        if undated := int(when.isna().sum()):
-            warn(f"Taken as the newest, having no time: {undated:,} of {len(runs):,} values.")
-        if when[named].groupby(commit[named]).first().dropna().duplicated().any():
-            note("Commits that share a time are taken in the order in which they were read.")
-    # With neither a commit nor a time, the nth runs of all series are taken to be of one revision.
-    nth = runs.groupby(group_ids(runs, results.SERIES)).cumcount().to_numpy()
-    tie = np.where(named, commit, np.where(when.isna(), len(runs) + nth, -1))
-    moment = when.rank(method="dense", na_option="bottom").to_numpy(np.int64)
-    return np.unique(moment * (2 * len(runs) + 1) + tie, return_inverse=True)[1]
+        return
+    note(f"History is ordered by {'commit time' if runs['commit_time'].notna().any() else 'run time'}.")
+    if undated := int(when.isna().sum()):
+        warn(f"Taken as the newest, having no time: {undated:,} of {len(runs):,} values.")

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from perfutils.stats import intervals
-from perfutils.stats.changepoints.robust import REACH, Floats, inflation, level, spread, tamed
+from perfutils.stats.changepoints.robust import REACH, Floats, autocorrelation, inflation, level, spread, tamed
 from perfutils.stats.regressions.history import each_series
 
 SPIKE_SIGMAS = 4.0  # A run this far from its level is not noise.
@@ -59,8 +59,7 @@ def usual_inflation(history: pd.DataFrame) -> float:
     rhos = []
     for rows in usable[:: 1 + len(usable) // _ENOUGH_SERIES]:
         if (noise := tamed(residuals[rows])).any():
-            noise = noise / np.abs(noise).max()
-            rho = float(noise[1:] @ noise[:-1] / (noise @ noise))
+            rho = autocorrelation(noise / np.abs(noise).max())
             rhos.append(rho + (1 + 4 * rho) / len(noise))  # Short series understate it by this much.
     rho = float(np.clip(np.median(rhos), 0, 0.9)) if len(rhos) >= 5 else 0.0
     return (1 + rho) / (1 - rho)

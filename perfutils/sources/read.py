@@ -1,7 +1,7 @@
 """From files, folders, globs or a store to a table of results."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -17,10 +17,21 @@ from perfutils.notes import warn
 from perfutils.results import Filters, drop_duplicates, narrowing, results_table, runs_table, select_metric
 from perfutils.results.filters import Choice, as_list
 from perfutils.results.labels import apply_labels, check_labels
-from perfutils.results.runs import lone_runs, split_runs
+from perfutils.results.runs import Statistic, lone_runs, split_runs
 from perfutils.stores import Store, is_store, open_store
 
 Source: TypeAlias = str | os.PathLike[str] | Store | pd.DataFrame
+
+_FILTERS = ("models", "backends", "devices", "branch", "since", "until", "ignore_tags")
+_FILE_OPTIONS = ("strict", "day_first", "month_first", "decimal_comma", "tag_columns")
+
+
+def read_options(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a notebook's parameters that say what to read and how: `read_runs(source, **read_options(globals()))`.
+
+    They are the filters other than `metric`, and the options that settle what a plain table leaves open.
+    """
+    return {name: parameters[name] for name in (*_FILTERS, *_FILE_OPTIONS) if name in parameters}
 
 
 def read_results(
@@ -71,6 +82,7 @@ def read_runs(
     one_branch: bool = False,
     split_lone: bool = False,
     samples: bool = False,
+    statistic: Statistic = "median",
     **options: Any,
 ) -> pd.DataFrame:
     """The runs table, a row per series and run in time order, of anything that `read_results` takes.
@@ -81,7 +93,11 @@ def read_runs(
     `one_branch` keeps only the commonest branch, unless `branch` names one.
     `split_lone` lets the samples of a series' only run stand as runs, marked in the column `from_samples`.
     `samples` gives the results table of those runs instead, a row per sample.
+    `statistic` makes a run's `value` of its samples: "median", "mean", "min", "max", or a function of a Series.
     Other keywords go to `read_results`.
+
+    Columns: `benchmark`, `backend`, `device`, `os`, `pool`, `tags`, `metric`, `unit`, `run`, `time`, `commit`,
+    `commit_time`, `branch`, `context`, `source`, `value`, `samples` (how many), their `min` and `max`, and `error`.
     """
     filters = Filters(
         benchmark=models or None,
@@ -93,7 +109,7 @@ def read_runs(
         until=until,
     )
     listed = _listed(sources)
-    labelled = options.keys() - {"strict", "day_first", "month_first", "decimal_comma", "tag_columns"}
+    labelled = options.keys() - set(_FILE_OPTIONS)
     if len(listed) == 1 and isinstance(listed[0], Store) and not labelled:
         origin: Store | _Table = listed[0]
     elif len(listed) == 1 and isinstance(listed[0], pd.DataFrame) and "samples" in listed[0]:
@@ -101,7 +117,9 @@ def read_runs(
     else:
         origin = _Table(read_results(*listed, **options))
 
-    runs = (origin.read if samples else origin.runs)(**asdict(filters))
+    # A store works out medians in its own engine. Any other statistic needs the samples.
+    runs = (origin.read if samples or statistic != "median" else origin.runs)(**asdict(filters))
+    runs = runs if samples else runs_table(runs, statistic=statistic)
     if runs.empty or (metric and (runs["metric"] == "").all()):
         everything = origin.runs()
         cause = narrowing.why_nothing(everything, filters) if len(everything) else "holds no results."

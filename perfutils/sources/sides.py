@@ -4,16 +4,17 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from perfutils.errors import InputError, suggest
 from perfutils.notes import note, warn
 from perfutils.results import IDENTITY, SERIES, select_metric, series_labels
 from perfutils.results.columns import BRANCH_PREFIX, group_ids
-from perfutils.results.metrics import OPERATOR_METRIC
-from perfutils.results.narrowing import of_commits, without_tags
-from perfutils.results.runs import commit_order
-from perfutils.sources import read_runs
+from perfutils.results.narrowing import of_commits
+from perfutils.results.operators import benchmark_tags, is_operator_time, without_operators
+from perfutils.results.order import in_history_order, of_newest_commit
+from perfutils.sources.read import read_runs
 from perfutils.stats.changepoints import find_change_points
 from perfutils.stores import is_store
 from perfutils.words import listing, short_commit
@@ -67,15 +68,15 @@ def _is_source(name: str) -> bool:
 
 def _newest(runs: pd.DataFrame, wanted: pd.DataFrame | None) -> pd.DataFrame:
     """A branch's newest commit. What `wanted` has and that commit lacks comes from the newest commit that has it."""
-    runs = runs.loc[commit_order(runs).sort_values(kind="stable", na_position="first").index]
-    branch, tip = runs["branch"].iloc[-1], runs["commit"].iloc[-1]
-    keep = runs["commit"] == tip
+    runs = in_history_order(runs)
+    keep = of_newest_commit(runs, [])
+    branch, tip = runs[keep].iloc[-1][["branch", "commit"]]
     if not tip:
         note(f"The runs of branch {branch} name no commit, so it stands for those since each benchmark last changed.")
         return _since_last_change(runs[keep])
     note(f"Branch {branch} stands for its newest commit, {tip}.")
     if wanted is not None:
-        wanted = wanted[wanted["metric"] != OPERATOR_METRIC]
+        wanted = without_operators(wanted)
         benchmarks = _newest_of(runs, wanted, IDENTITY)
         series = _newest_of(runs.dropna(subset="value"), wanted.dropna(subset="value"), SERIES)
         older = ~keep & (runs.index.isin(benchmarks) | runs.index.isin(series))
@@ -89,8 +90,7 @@ def _newest(runs: pd.DataFrame, wanted: pd.DataFrame | None) -> pd.DataFrame:
 def _newest_of(runs: pd.DataFrame, wanted: pd.DataFrame, by: list[str]) -> pd.Index:
     """For each group that is in `wanted` too, the runs of its newest commit."""
     ids = group_ids(pd.concat([runs[by], wanted[by]]), by)
-    own = pd.Series(ids[: len(runs)], runs.index)
-    return runs.index[own.isin(ids[len(runs) :]) & (runs["commit"] == runs["commit"].groupby(own).transform("last"))]
+    return runs.index[np.isin(ids[: len(runs)], ids[len(runs) :]) & of_newest_commit(runs, by)]
 
 
 def _operators_of(runs: pd.DataFrame, chosen: pd.Series) -> pd.Series:
@@ -98,13 +98,13 @@ def _operators_of(runs: pd.DataFrame, chosen: pd.Series) -> pd.Series:
     main = pd.MultiIndex.from_frame(select_metric(runs)[SERIES])
     timed = chosen & pd.MultiIndex.from_frame(runs[SERIES]).isin(main) & runs["value"].notna()
     ids = _benchmark_ids(runs, "run", "commit")
-    return (runs["metric"] == OPERATOR_METRIC) & ids.isin(ids[timed])
+    return is_operator_time(runs) & ids.isin(ids[timed])
 
 
 def _since_last_change(runs: pd.DataFrame) -> pd.DataFrame:
     """Each benchmark's runs from the newest change in any of its metrics on."""
     place, start = _benchmark_ids(runs, "run"), pd.Series(0, runs.index)
-    judged = runs[runs["metric"] != OPERATOR_METRIC]
+    judged = runs[~is_operator_time(runs)]
     for _, values in judged["value"].groupby(group_ids(judged, SERIES)):
         if cuts := find_change_points(values):
             start[values.index] = place[values.index[cuts[-1]]]
@@ -113,4 +113,4 @@ def _since_last_change(runs: pd.DataFrame) -> pd.DataFrame:
 
 def _benchmark_ids(runs: pd.DataFrame, *within: str) -> pd.Series:
     """`group_ids` by benchmark and the columns `within`, with operator times counted as their benchmark's."""
-    return pd.Series(group_ids(without_tags(runs.assign(metric=""), {"op"}), [*IDENTITY, *within]), runs.index)
+    return pd.Series(group_ids(runs.assign(tags=benchmark_tags(runs)), [*IDENTITY, *within]), runs.index)
