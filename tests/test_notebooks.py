@@ -9,12 +9,13 @@ from importlib import import_module
 from pathlib import Path
 
 import openpyxl
+import papermill
 import pytest
 
 from perfutils import samples
 from perfutils.runner.notebook import Notebook, bundled
 
-NAMES = ["compare", "fetch", "hotspots", "profile_diff", "providers", "regressions", "stability"]
+NAMES = list(bundled())
 each_notebook = pytest.mark.parametrize("name", NAMES)
 
 
@@ -36,6 +37,13 @@ def test_a_notebook_asks_a_question_explains_its_flags_and_holds_no_output(name)
     assert notebook.title.endswith("?")
     assert [parameter.name for parameter in notebook.parameters if not parameter.help or not parameter.kind] == []
     assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.content["cells"])
+
+
+@each_notebook
+def test_papermill_sees_every_parameter(name):
+    """It skips a line with `X | None`, with a `Literal`, or with a second equals sign, even in the comment."""
+    seen = papermill.inspect_notebook(str(bundled()[name]))
+    assert list(seen) == [parameter.name for parameter in Notebook.read(bundled()[name]).parameters] != []
 
 
 @each_notebook

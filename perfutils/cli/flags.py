@@ -112,10 +112,10 @@ def _pairs(parameter: Parameter, text: str) -> dict[str, Any]:
 def _convert(parameter: Parameter, text: str) -> Any:
     """By the declared type and never by looks: commit 1234e56 and version 1.10 stay text."""
     if parameter.choices:
-        for choice in parameter.choices:
-            if str(choice).lower() == text.lower():
-                return choice
-        raise InputError(f"{parameter.flag}: {text!r} is not one of {', '.join(map(str, parameter.choices))}.")
+        choices = {str(choice).lower(): str(choice) for choice in parameter.choices}
+        if text.lower() not in choices:
+            raise InputError(f"{parameter.flag}: {text!r} is not one of {', '.join(choices.values())}.")
+        text = choices[text.lower()]
     if parameter.kind is None:
         raise InputError(
             f"{parameter.flag}: no flag can give its type. Declare it str, int, float, bool, list or dict."

@@ -2,9 +2,9 @@
 
     count: int = 40  # Series to chart. [-c]
 
-The annotation gives the parsing and the choices, the comment the help, and its closing bracket the aliases and these
-words: `positional`; `required`; `input` (the command line needs at least one of the parameters so marked); and `bare`
-(a list whose flag may stand alone, for an empty list).
+The annotation gives the parsing, the comment the help, and its closing bracket the aliases, the choices (`csv|json`,
+since papermill cannot read a `Literal`) and these words: `positional`; `required`; `input` (the command line needs at
+least one of the parameters so marked); and `bare` (a list whose flag may stand alone, for an empty list).
 """
 
 import ast
@@ -17,7 +17,7 @@ from typing import Any, Literal
 from perfutils.errors import InputError
 
 _SCALARS: dict[str, type] = {"str": str, "int": int, "float": float, "bool": bool}
-_MARK = r"(?:positional|required|input|bare|--?[A-Za-z][\w-]*)"
+_MARK = r"(?:positional|required|input|bare|--?[A-Za-z][\w-]*|[\w.-]+(?:\|[\w.-]+)+)"
 _BRACKET = re.compile(rf"\s*\[({_MARK}(?:[,\s]+{_MARK})*)\]\s*$")
 
 Shape = Literal["one", "list", "dict"]
@@ -68,7 +68,10 @@ def read_parameters(source: str, place: str, inside: str | None = None) -> list[
         text = _comment(node, comments)
         bracket = _BRACKET.search(text)
         marks = tuple(re.split(r"[,\s]+", bracket[1])) if bracket else ()
-        parameters[name] = Parameter(name, default, help=_BRACKET.sub("", text), marks=marks, **_type(annotation))
+        declared = _type(annotation)
+        if choices := next((mark for mark in marks if "|" in mark), None):
+            declared["choices"] = tuple(choices.split("|"))
+        parameters[name] = Parameter(name, default, help=_BRACKET.sub("", text), marks=marks, **declared)
     return list(parameters.values())
 
 
