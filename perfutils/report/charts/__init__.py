@@ -1,9 +1,9 @@
 """Charts: frames in, a matplotlib figure out, or None when there is nothing to draw."""
 
 from perfutils.report.charts.canvas import figure, label
-from perfutils.report.charts.coverage import coverage_calendar
-from perfutils.report.charts.general import bars, forest, heatmap
-from perfutils.report.charts.history import level_history, operator_changes, operator_history
+from perfutils.report.charts.compare import forest, operator_changes
+from perfutils.report.charts.fetch import coverage_calendar
+from perfutils.report.charts.general import bars, heatmap
 from perfutils.report.charts.profiles import (
     both_sides_runs,
     icicle,
@@ -15,6 +15,7 @@ from perfutils.report.charts.profiles import (
     waterfall,
 )
 from perfutils.report.charts.providers import provider_accuracy, provider_gains, provider_latencies
+from perfutils.report.charts.regressions import level_history, operator_history
 from perfutils.report.charts.stability import run_distributions, runs_over_time, score_bars, score_grid
 
 __all__ = [

@@ -66,6 +66,18 @@ def figure(height: float = 3.2, rows: int = 1, columns: int = 1, **options: Any)
     return made, made.subplots(rows, columns, **options)
 
 
+def row_figure(names: Any, total: int, row_height: float = 0.27, extra: float = 0) -> tuple[Figure, Any]:
+    """A figure whose axes have a row for each name, the first at the top, out of `total` rows."""
+    chart, axes = figure(1.0 + extra + row_height * len(names))
+    axes.set_yticks(range(len(names)), [label(name, 60) for name in names])
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    axes.tick_params(axis="y", length=0)
+    axes.grid(False, axis="y")
+    if total > len(names):
+        axes.set_title(f"The first {len(names)} of {total:,}", color=COLORS["neutral"], fontsize=9)
+    return chart, axes
+
+
 def label(text: object, width: int = 48) -> str:
     """Any name as matplotlib needs it to draw it as typed, shortened to `width` characters.
 

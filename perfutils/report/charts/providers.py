@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from perfutils.report.charts.canvas import COLORS, PALETTE, figure, label
-from perfutils.report.charts.general import forest
+from perfutils.report.charts.compare import forest
 from perfutils.words import quantity
 
 _MOST_PROVIDERS = 12

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from perfutils.report.charts.canvas import COLORS, PALETTE, figure, label
 from perfutils.results import IDENTITY
-from perfutils.words import percent, quantity, short_commit
+from perfutils.words import percent, short_commit
 
 _MOST_MARKS = 6  # Changes annotated in one panel.
 _MOST_SHAPES = 400  # Beyond this many runs, the dots are drawn as an image.
@@ -30,31 +30,6 @@ def level_history(history: pd.DataFrame, changes: pd.DataFrame, names: Iterable[
         axes.remove()
     keys = {text: handle for axes in chart.axes for handle, text in zip(*axes.get_legend_handles_labels(), strict=True)}
     chart.legend(keys.values(), keys, loc="outside upper right", ncols=len(keys) or 1)
-    return chart
-
-
-def operator_changes(causes: pd.DataFrame, count: int = 8) -> Figure | None:
-    """Time before and after for the `count` operators that moved most, given one change's rows of causes."""
-    if causes.empty:
-        return None
-    shown = causes.loc[causes["change_ms"].abs().sort_values(ascending=False, kind="stable").index[:count]]
-    chart, axes = figure(1.1 + 0.42 * len(shown))
-    places = np.arange(len(shown))
-    axes.barh(places - 0.19, shown["before_ms"], height=0.36, color=COLORS["neutral"], label="before")
-    after = axes.barh(places + 0.19, shown["after_ms"], height=0.36, color=COLORS["main"], label="after")
-    for place, (_, row) in enumerate(shown.iterrows()):
-        share = f" ({percent(row['share_pct'])} of the change)" if abs(row["share_pct"]) >= 5 else ""
-        text = f"{'+' * (row['change_ms'] > 0)}{quantity(row['change_ms'], 'ms')}{share}"
-        end = (max(row["before_ms"], row["after_ms"]), place)
-        axes.annotate(text, end, (6, 0), textcoords="offset points", va="center", weight="bold" if share else None)
-    chart.legend(loc="outside upper right", ncols=2)
-    after[0].set_color(COLORS["bad" if shown["change_ms"].iloc[0] > 0 else "good"])
-    axes.set_yticks(places, [label(op, 40) for op in shown["op"]])
-    axes.set_ylim(len(shown) - 0.4, -0.6)
-    axes.tick_params(axis="y", length=0)
-    axes.grid(False, axis="y")
-    axes.margins(x=0.45)
-    axes.set_xlabel("Time per inference when profiled (ms)")
     return chart
 
 
