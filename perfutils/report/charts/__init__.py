@@ -1,6 +1,6 @@
 """Charts: frames in, a matplotlib figure out, or None when there is nothing to draw."""
 
-from perfutils.report.charts.canvas import figure, label
+from perfutils.report.charts.canvas import figure, label, tooltips
 from perfutils.report.charts.compare import forest, operator_changes
 from perfutils.report.charts.fetch import coverage_calendar
 from perfutils.report.charts.general import bars, heatmap
@@ -42,5 +42,6 @@ __all__ = [
     "runs_over_time",
     "score_bars",
     "score_grid",
+    "tooltips",
     "waterfall",
 ]

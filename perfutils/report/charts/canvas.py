@@ -7,6 +7,7 @@ import warnings
 from typing import Any
 
 import matplotlib
+import pandas as pd
 from cycler import cycler
 from matplotlib.figure import Figure
 
@@ -85,6 +86,19 @@ def label(text: object, width: int = 48) -> str:
     """
     plain = shorten(re.sub(r"[\t\n]", " ", visible(text)), width).replace("$", r"\$")
     return "\u200b" + plain if plain.startswith("_") else plain
+
+
+def tooltips(drawn: Any, rows: pd.DataFrame) -> Any:
+    """Give each point, bar or box that one matplotlib call drew its row of `rows` as a tooltip. Returns `drawn`.
+
+    `drawn` is what `plot`, `step`, `scatter`, `bar`, `barh`, `broken_barh`, `pcolormesh` or `add_patch` returned.
+    The first column is the tooltip's heading, and a column `NAME_url` makes a link of column `NAME`.
+    In axes where this is never called, each mark's tooltip is read off the axes.
+    """
+    first = drawn[0] if isinstance(drawn, list | tuple) and len(drawn) else drawn
+    if len(rows):
+        first.perfutils_tooltips = (drawn, rows)
+    return drawn
 
 
 def as_image(chart: Figure) -> tuple[str, str]:
