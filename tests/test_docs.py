@@ -21,10 +21,17 @@ from tests.services import hud_server
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 WORKFLOW = ROOT / "docs" / "examples" / "performance.yml"
+BREAK = "END-OF-EXAMPLE"
 
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+
+
+def examples(page):
+    """The language, code and expected output of each block that runs. The output is the fence that follows, if any."""
+    pattern = r"^```(sh|python)\n(.*?)^```\n(?:\s*^```output\n(.*?)^```)?"
+    return re.findall(pattern, page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
 
 
 @pytest.fixture
@@ -40,11 +47,35 @@ def bash(need):
     return run
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "(?:sh|python)")], ids=lambda page: page.name)
-def test_a_pages_commands_and_python_run_in_an_empty_folder(page, bash, tmp_path):
-    (tmp_path / ".example.py").write_text("\n".join(blocks(page, "python")), encoding="utf-8")
-    done = bash("\n".join([*blocks(page, "sh"), "python .example.py"]), tmp_path)
-    assert done.returncode == 0, done.stderr
+def unmet(expected, printed):
+    """The first line of an `output` fence that is not printed after those before it. `...` stands for any text."""
+    rest = " ".join(printed.split())
+    for line in expected.splitlines():
+        found = re.search(".*?".join(re.escape(" ".join(part.split())) for part in line.split("...")), rest)
+        if not found:
+            return line
+        rest = rest[found.end() :]
+    return None
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+def test_a_pages_commands_and_python_run_in_an_empty_folder_and_print_what_it_says(page, bash, tmp_path):
+    """The commands share one shell, and then the Python blocks share one interpreter."""
+    shell, python = ([one for one in examples(page) if one[0] == language] for language in ("sh", "python"))
+    (tmp_path / ".example.py").write_text("".join(f"{code}print('{BREAK}')\n" for _, code, _ in python), "utf-8")
+    script = "".join(f"{code}echo {BREAK}\n" for _, code, _ in shell)
+    done = bash(f"exec 2>&1\n{script}python -u .example.py", tmp_path)
+    assert done.returncode == 0, done.stdout
+    for (_, code, expected), printed in zip(shell + python, done.stdout.split(BREAK)[:-1], strict=True):
+        assert unmet(expected, printed) is None, f"{code}printed:\n{printed}"
+    assert len(blocks(page, "output")) == sum(bool(expected) for *_, expected in shell + python)
+
+
+def test_a_wrong_figure_or_order_in_an_output_fence_is_seen():
+    printed = "net is  12% slower\nthan main.\nGate FAILED."
+    assert unmet("net is ... slower than main.\nGate FAILED.", printed) is None
+    assert unmet("net is 13% slower", printed) == "net is 13% slower"
+    assert unmet("Gate FAILED.\nnet is", printed) == "net is"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
