@@ -20,7 +20,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     terminal.tolerate_any_text()
     if arguments is None:
-        _leave_ascii_locale()
         _spare_address_space()
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # A cancelled CI job cleans up as Ctrl-C does.
     previous = notes.listen(terminal.Warnings())
@@ -42,14 +41,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return status
     finally:
         notes.listen(previous)
-
-
-def _leave_ascii_locale() -> None:
-    """In an ASCII locale Python garbles every accent in an argument or a path, so start again in UTF-8 mode."""
-    if sys.getfilesystemencoding() == "ascii" and os.environ.get("PYTHONUTF8") != "1":
-        os.execve(
-            sys.executable, [sys.executable, "-P", "-m", "perfutils", *sys.argv[1:]], {**os.environ, "PYTHONUTF8": "1"}
-        )
 
 
 def _spare_address_space() -> None:

@@ -1,6 +1,8 @@
 """Finds the command that a command line names, and runs it."""
 
 import ast
+import re
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
@@ -95,17 +97,22 @@ def _dashed(name: str) -> str:
 
 
 def _overview() -> str:
-    reports = {_dashed(name): _title(path) for name, path in bundled().items()}
-    commands = {name: ast.get_docstring(ast.parse(path.read_bytes())) or "" for name, path in _COMMANDS.items()}
+    """Each notebook under its question, with the plain commands whose `QUESTION` names that notebook."""
+    headings, groups = {}, {}
+    for name, path in bundled().items():
+        with suppress(InputError):  # Running a damaged notebook says what is wrong with it.
+            notebook = Notebook.read(path)
+            headings[name], groups[name] = notebook.title, {name: notebook.summary}
+    others: dict[str, str] = {}
+    for name, path in _COMMANDS.items():
+        source = path.read_text(encoding="utf-8")
+        question = next((p.default for p in read_parameters(source, name) if p.name == "QUESTION"), "")
+        groups.get(question, others)[name] = ast.get_docstring(ast.parse(source)) or ""
     lines = ["usage: perfutils COMMAND [flags]"]
-    for heading, entries in (("Reports (each is a notebook)", reports), ("Commands", {**commands, "run": _RUN})):
-        lines += ["", f"{heading}:", *(f"  {name:14}{text.splitlines()[0]}" for name, text in sorted(entries.items()))]
+    for key, entries in {"": others | {"run": _RUN}, **groups}.items():
+        lines += ["", headings.get(key, "Where do I start?")]
+        for name, text in entries.items():
+            sentence = re.split(r"(?<=\.)\s", text)[0]
+            lines.append(terminal.wrap(f"  {_dashed(name):14}{sentence}", indent=" " * 16))
     lines += ["", "perfutils COMMAND --help lists a command's flags. Start with: perfutils demo"]
     return "\n".join([*lines, "Exit status: 0 done, 1 a gate failed, 2 bad input or usage, 3 anything else."])
-
-
-def _title(path: Path) -> str:
-    try:
-        return Notebook.read(path).title
-    except InputError:
-        return "(this notebook cannot be read)"

@@ -40,19 +40,19 @@ def print_summary(summary: dict[str, Any]) -> None:
     for text in summary.get("terminal", ()):
         print(visible(text), end="\n\n")
     if summary.get("answer"):
-        print(_wrap(summary["answer"]), end="\n\n")
+        print(wrap(summary["answer"]), end="\n\n")
     findings = summary.get("findings", [])
     for item in findings[:_MOST_FINDINGS]:
         step = item["next_step"] and f"Next: {item['next_step']}"
         text = " ".join(filter(None, [item["headline"], item["detail"], step]))
-        print(_wrap(f"[{item['severity']}] {text}", indent="  "))
+        print(wrap(f"[{item['severity']}] {text}", indent="  "))
     if findings:
         print(f"And {len(findings) - _MOST_FINDINGS:,} more in the report.\n" if len(findings) > _MOST_FINDINGS else "")
     if gate := summary.get("gate"):
-        print(_wrap(f"Gate {'passed' if gate['passed'] else 'FAILED'}. {gate['reason']}"), end="\n\n")
+        print(wrap(f"Gate {'passed' if gate['passed'] else 'FAILED'}. {gate['reason']}"), end="\n\n")
 
 
-def _wrap(text: str, indent: str = "") -> str:
+def wrap(text: str, indent: str = "") -> str:
     """Wrapped for a person; on one line for a log, where it can be searched."""
     text = " ".join(visible(text).splitlines())
     if not sys.stdout.isatty():

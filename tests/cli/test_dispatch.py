@@ -1,25 +1,34 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from perfutils.cli import main
+from perfutils.cli import commands, main
 from perfutils.runner import notebook
 from tests.notebook_files import write_notebook
 
-COMMANDS = (
-    "bench compare demo export fetch hotspots ingest lab post profile-diff providers regressions run stability top"
-)
+PLAIN = [path.stem for path in Path(commands.__file__).parent.glob("[!_]*.py")]
+COMMANDS = sorted(name.replace("_", "-") for name in [*notebook.bundled(), *PLAIN, "run"])
 
 
 def test_help_lists_every_command_and_loads_no_pandas():
     code = "import sys, perfutils.cli as cli; cli.main(['--help']); print({'pandas', 'numpy'} & set(sys.modules))"
     lines = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
-    assert sorted(line.split()[0] for line in lines if line.startswith("  ")) == COMMANDS.split()
+    assert sorted(line.split()[0] for line in lines if line.startswith("  ")) == COMMANDS
     assert lines[-1] == "set()"
 
 
-@pytest.mark.parametrize("command", COMMANDS.split())
+def test_help_groups_commands_by_question(capsys):
+    main(["--help"])
+    groups = [part.splitlines() for part in capsys.readouterr().out.split("\n\n")[1:-1]]
+    named = {heading: [line.split()[0] for line in lines] for heading, *lines in groups}
+    assert named["Where do I start?"] == ["demo", "lab", "run"]
+    assert named["Where does the time go?"] == ["hotspots", "top"]
+    assert len(named) == len(notebook.bundled()) + 1
+
+
+@pytest.mark.parametrize("command", COMMANDS)
 def test_each_command_has_help_in_any_spelling(command, capsys):
     assert main([command.upper().replace("-", "_"), "--help"]) == 0
     assert capsys.readouterr().out.startswith(f"usage: perfutils {command} ")
@@ -45,11 +54,15 @@ def test_bad_usage_exits_2_with_one_line(line, message, capsys):
 
 
 def test_adding_a_notebook_adds_a_command(tmp_path, monkeypatch, capsys):
-    write_notebook(tmp_path / "my_check.ipynb", "md:# Is it new?", parameters="depth: int = 2  # How deep.")
+    write_notebook(
+        tmp_path / "my_check.ipynb",
+        "md:# Is it new?\n\nLooks deep. And wide.",
+        parameters="depth: int = 2  # How deep.",
+    )
     monkeypatch.setattr(notebook, "FOLDER", tmp_path)
     assert main(["--help"]) == main(["my-check", "--help"]) == 0
     printed = " ".join(capsys.readouterr().out.split())
-    assert "my-check Is it new?" in printed
+    assert "Is it new? my-check Looks deep. perfutils COMMAND" in printed
     assert "--depth N How deep. Default: 2" in printed
 
 

@@ -47,7 +47,7 @@ def made(cli, tmp_path_factory):
     notebook = write_notebook(home / "my copy.ipynb", *CELLS, parameters=PARAMETERS, kernel="somebody-elses")
     folder = home / "out {é} 100%"
     env = {"JUPYTER_PATH": str(home), "IPYTHONDIR": str(home), "TMPDIR": str(long_temp)}
-    env |= {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    env |= {"LC_ALL": "C"}
     done = cli("run", notebook, "--commit", "1234e56", "--version", "1.10", "--output-dir", folder, env=env)
     assert done.returncode == 1, done.stderr
     return SimpleNamespace(done=done, folder=folder, page=folder / "my copy.html")

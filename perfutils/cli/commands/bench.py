@@ -16,6 +16,8 @@ from perfutils.notes import warn
 if TYPE_CHECKING:
     from perfutils.bench.harness import Harness
 
+QUESTION = "providers"
+
 
 class Flags:
     # .onnx files, model_list.json files, or folders of models. By default model_list.json. [-m]

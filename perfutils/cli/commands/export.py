@@ -10,6 +10,8 @@ from perfutils.errors import InputError
 from perfutils.files import locate, replacing
 from perfutils.words import count
 
+QUESTION = "regressions"
+
 
 class Flags:
     source: str = ""  # Results to export: a file, a folder, a quoted glob or a store. [positional]

@@ -5,6 +5,8 @@ Rows that the store already has are not added again, so it is safe to repeat an 
 
 from perfutils.cli.labels import ci_labels, flag_labels, store_location
 
+QUESTION = "regressions"
+
 
 class Flags:
     source: list[str] = []  # Results to add: files, folders, globs or another store. [positional]

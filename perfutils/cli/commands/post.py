@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 PREVIEW_ROWS = 20
 
+QUESTION = "providers"
+
 
 class Flags:
     kusto_conn: str | None = None  # The cluster's URL, for queries or for ingestion. With http:// there is no sign-in.

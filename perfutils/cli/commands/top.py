@@ -12,6 +12,7 @@ from perfutils.words import count, shorten, visible
 if TYPE_CHECKING:
     import pandas as pd
 
+QUESTION = "hotspots"
 FLAGS_FROM = "hotspots"
 WITHOUT = ("output_dir",)
 
