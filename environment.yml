@@ -29,6 +29,7 @@ dependencies:
   - seaborn-base>=0.13
   - sympy>=1.12
   - tqdm>=4.66
+  - urllib3>=2
   - pip
   - pip:
       - azure-kusto-data>=6

@@ -3,27 +3,28 @@
 import json
 import os
 import re
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
-from email.utils import parsedate_to_datetime
+from datetime import datetime, timedelta
 from typing import Any
 from urllib.parse import urlsplit
 
 import requests
+from requests.adapters import HTTPAdapter
+from requests.exceptions import ChunkedEncodingError
+from urllib3 import Retry
+from urllib3.exceptions import InvalidHeader
 
 from perfutils.errors import InputError, ServiceError
 from perfutils.files import check_depth, read_limited
-from perfutils.notes import note
 from perfutils.progress import progress
 
 ADDRESSES = {"prod": "https://hud.pytorch.org", "local": "http://localhost:3000"}
 TOKEN_VARIABLE, TOKEN_HEADER = "HUD_API_TOKEN", "x-hud-internal-bot"
 GROUP_FIELDS = ("model", "backend", "device", "arch")
 WINDOW = timedelta(days=3)
-WAITS = (0.5, 1.0, 2.0, 4.0, 8.0)  # Seconds before each further attempt.
+ATTEMPTS = 6
 LONGEST_WAIT = 300
 
 _TOKEN_HINT = f"If you were issued a token, set {TOKEN_VARIABLE} to it."
@@ -37,12 +38,23 @@ class _Session(requests.Session):
             prepared_request.headers.pop(TOKEN_HEADER, None)
 
 
-class _Passing(Exception):
-    """A fault that another attempt may not meet."""
+class _Retry(Retry):
+    def parse_retry_after(self, retry_after: str) -> float:
+        with suppress(InvalidHeader):
+            if (wait := super().parse_retry_after(retry_after)) > LONGEST_WAIT:
+                raise ServiceError(f"the HUD asks for a wait of {wait:,.0f} s. Try again then.")
+            return wait
+        return 0
 
-    def __init__(self, cause: str, wait: float = 0, attempts: int | None = None) -> None:
-        super().__init__(cause)
-        self.wait, self.attempts = wait, attempts
+
+_RETRY = _Retry(
+    total=ATTEMPTS - 1,
+    read=1,
+    other=0,
+    status_forcelist=[429, *range(500, 600)],
+    backoff_factor=0.5,
+    raise_on_status=False,
+)
 
 
 @dataclass(frozen=True)
@@ -68,6 +80,8 @@ class Hud:
         """The reply for each few days from `start` up to `end`, the latest first, as the service orders its rows."""
         windows = -((start - end) // WINDOW)
         with _Session() as session, progress(windows, "Fetching", "request") as bar:
+            for scheme in ("http://", "https://"):
+                session.mount(scheme, HTTPAdapter(max_retries=_RETRY))
             if token := _token():
                 session.headers[TOKEN_HEADER] = token
             for number in reversed(range(windows)):
@@ -75,7 +89,7 @@ class Hud:
                 yield self._ask(session, since, min(since + WINDOW, end))
                 bar.update()
 
-    def _ask(self, session: requests.Session, start: datetime, end: datetime) -> list[Any]:
+    def _ask(self, session: requests.Session, start: datetime, end: datetime, again: bool = False) -> list[Any]:
         query = {
             "repo": self.repo,
             "benchmark_name": self.benchmark_name,
@@ -83,41 +97,27 @@ class Hud:
             "end_time": f"{end:%Y-%m-%dT%H:%M:%S}",
             "group_table_by_fields": GROUP_FIELDS,
         }
-        attempt = 0
-        while True:
-            attempt += 1
-            try:
-                return self._attempt(session, query)
-            except _Passing as fault:
-                if fault.wait > LONGEST_WAIT:
-                    raise self._error(f"{fault}, and asks for a wait of {fault.wait:,.0f} s. Try again then.") from None
-                if attempt >= (fault.attempts or len(WAITS) + 1):
-                    raise self._error(f"{fault}. Gave up after {attempt} attempts; try again later.") from None
-                wait = max(fault.wait, WAITS[attempt - 1])
-                note(f"{self._error(str(fault))}, for {query['start_time']} on. Tried again after {wait:.3g} s.")
-                time.sleep(wait)
-
-    def _attempt(self, session: requests.Session, query: dict[str, Any]) -> list[Any]:
         url = self.base_url.rstrip("/") + "/api/benchmark/group_data"
         try:
             with session.get(url, params=query, timeout=self.timeout, stream=True) as reply:
-                body = read_limited(
-                    reply.iter_content(1 << 16), f"the reply of {self.base_url}", "Ask for a shorter range."
-                )
+                chunks = reply.iter_content(1 << 16)
+                body = read_limited(chunks, f"the reply of {self.base_url}", "Ask for a shorter range.")
         except requests.exceptions.SSLError:
             raise self._error("has no certificate that this machine trusts. Check --base-url and any proxy.") from None
         except requests.TooManyRedirects:
             raise self._error(f"redirects in a circle. {_TOKEN_HINT}") from None
         except requests.RequestException as error:
-            if isinstance(error, requests.Timeout) or "timed out" in str(error):
-                raise _Passing(f"gave no answer in {self.timeout:g} s (--timeout)", attempts=2) from None
-            raise _Passing("cannot be reached, or broke off its answer") from None
+            if isinstance(error, ChunkedEncodingError) and not again:  # Retry does not see a body break off.
+                return self._ask(session, start, end, again=True)
+            if "timed out" in str(error):
+                raise self._error(f"gave no answer in {self.timeout:g} s (--timeout). Try again later.") from None
+            raise self._error("cannot be reached, or broke off its answer. Try again later.") from None
 
         status, is_page = reply.status_code, body.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<")
         answered = f"answered {status}{'' if is_page else _complaint(body)}"
         if status == 429 or status >= 500:
             protection = f" (its bot protection does so without {TOKEN_VARIABLE})" if is_page and status == 429 else ""
-            raise _Passing(answered + protection, _retry_after(reply.headers.get("Retry-After", "")))
+            raise self._error(f"{answered}{protection}. Gave up after {ATTEMPTS} attempts; try again later.")
         if status != 200:
             advice = "Check --repo, --benchmark-name and the times." if status == 400 else "Check --base-url."
             raise self._error(f"{answered}. {_TOKEN_HINT if status in (401, 403) else advice}")
@@ -154,13 +154,3 @@ def _complaint(body: bytes) -> str:
         text = text.replace(spelling, "***") if spelling else text
     text = re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", text).strip()[:300]
     return f" ({text})" if text else ""
-
-
-def _retry_after(header: str) -> float:
-    """The seconds that a Retry-After header asks for, as a number or as a date."""
-    if re.fullmatch(r"\d{1,12}(\.\d+)?", header.strip()):
-        return float(header)
-    with suppress(ValueError, OverflowError):
-        moment = parsedate_to_datetime(header)
-        return (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)).total_seconds()
-    return 0

@@ -1,4 +1,5 @@
 import socket
+import time
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 from types import SimpleNamespace
@@ -15,7 +16,7 @@ TABLES = [table()]
 @pytest.fixture(autouse=True)
 def waits(monkeypatch):
     waited = []
-    monkeypatch.setattr(hud, "time", SimpleNamespace(sleep=waited.append))
+    monkeypatch.setattr("urllib3.util.retry.time", SimpleNamespace(sleep=waited.append, time=time.time))
     return waited
 
 
@@ -48,7 +49,7 @@ def test_passing_faults_are_waited_out(waits):
     ]
     with serving(TABLES, faults) as server:
         assert ask(server.url) == [TABLES]
-    assert waits == [7, 1, 2, pytest.approx(100, abs=20)]
+    assert waits == [7, 1, pytest.approx(100, abs=20)]
 
 
 @pytest.mark.parametrize(
@@ -60,6 +61,7 @@ def test_passing_faults_are_waited_out(waits):
         ([(403, {}, "<html>")], "answered 403. If you were issued a token"),
         ([(200, {}, {"error": "no"})], r"other than a JSON list of tables \(no\)"),
         ([(200, {}, "[{")], "other than a JSON list"),
+        ([(200, {"Content-Length": 999}, "[{")] * 2, "broke off its answer"),
         (["hang"] * 2, r"gave no answer in 0.5 s \(--timeout\)"),
     ],
 )

@@ -40,6 +40,20 @@ def test_an_analysts_query_reads_an_existing_table(cluster):
     assert empty.dtypes.astype(str).tolist() == ["str", "int64", "float64", "datetime64[us, UTC]"]
 
 
+def test_the_manuals_query(cluster):
+    cluster.create("Phones", {"Model": "string", "UploadTime": "datetime"})
+    cluster.engine.execute(
+        "INSERT INTO Phones VALUES ('phi-3', '2025-06-02'), ('phi-3', '2025-05-31'), ('gemma', '2025-06-02')"
+    )
+    (code,) = re.findall(
+        r"```py\n(.*?)```", (Path(__file__).parents[2] / "docs/kusto.md").read_text("utf-8"), re.DOTALL
+    )
+    code, addresses = re.subn(r'kusto://[^"]+', cluster.location, code)
+    assert addresses == 1
+    exec(code, names := {})
+    assert names["phones"].to_numpy().tolist() == [["phi-3", pd.Timestamp("2025-06-02", tz="UTC")]]
+
+
 def test_each_kind_of_parameter_arrives_as_itself(cluster):
     given = {"text": '"quoted"\n[x]', "whole": -7, "ratio": 1e-11, "flag": True, "texts": ["", "<0>", "2025-06-01"]}
     given |= {"nothing": [], "query": "", "moment": pd.Timestamp("2025-06-01T02:00:00.000001+02:00")}

@@ -3,6 +3,7 @@
 A notebook makes one call for all its findings, so that a copy which a user has edited gains those added later.
 """
 
+from perfutils.report.findings import fetch
 from perfutils.report.findings.compare import (
     compare_answer,
     compare_digest,
@@ -40,6 +41,7 @@ __all__ = [
     "compare_figures",
     "compare_findings",
     "compare_gate",
+    "fetch",
     "fetch_answer",
     "fetch_figures",
     "fetch_findings",

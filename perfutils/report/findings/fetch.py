@@ -8,7 +8,8 @@ import pandas as pd
 from perfutils.report.finding import Finding
 from perfutils.words import count, listing, percent
 
-_FEW_RUNS = 5
+__all__ = ["failed_runs", "few_runs", "idle_days", "stopped_series", "unmatched_tables"]
+
 _MATCH = ["benchmark", "backend", "device"]
 
 
@@ -50,7 +51,13 @@ def fetch_findings(
     tables: pd.DataFrame, runs: pd.DataFrame, coverage: pd.DataFrame, dropped: pd.DataFrame
 ) -> list[Finding]:
     """Failures, gaps, and tables with nothing to be compared with. The frames are a dataset's, of these names."""
-    return [*_failed_jobs(runs), *_coverage_gaps(coverage, tables), *_unmatched_tables(tables, dropped)]
+    return [
+        *failed_runs(runs),
+        *idle_days(coverage),
+        *stopped_series(tables),
+        *few_runs(tables),
+        *unmatched_tables(tables, dropped),
+    ]
 
 
 def fetch_log(tables: pd.DataFrame, dropped: pd.DataFrame) -> str:
@@ -60,7 +67,7 @@ def fetch_log(tables: pd.DataFrame, dropped: pd.DataFrame) -> str:
     return "\n".join([*kept, *(f"dropped {count(rows, 'row')}: {reason}" for reason, rows in lost.items())])
 
 
-def _failed_jobs(runs: pd.DataFrame) -> list[Finding]:
+def failed_runs(runs: pd.DataFrame) -> list[Finding]:
     """Series that never measured anything, series that sometimes failed, and jobs that failed as a whole."""
     if runs.empty:
         hint = "Widen the range, and check --repo and --benchmark-name."
@@ -92,8 +99,8 @@ def _failed_jobs(runs: pd.DataFrame) -> list[Finding]:
     return found
 
 
-def _coverage_gaps(coverage: pd.DataFrame, tables: pd.DataFrame) -> list[Finding]:
-    """Days on which a whole pool measured nothing, series that fell silent before their pool, and short series."""
+def idle_days(coverage: pd.DataFrame) -> list[Finding]:
+    """Days on which a whole pool measured nothing."""
     found = []
     for pool, own in coverage.groupby("pool"):
         by_day = own.groupby("day")["runs"].sum()
@@ -105,24 +112,30 @@ def _coverage_gaps(coverage: pd.DataFrame, tables: pd.DataFrame) -> list[Finding
                 "If the lab runs daily, check its schedule. A comparison of pools is fairest over days that both cover."
             )
             found.append(Finding("info", headline, f"With no run that worked: {listing(spans)}.", step))
-
-    # Silent for over a day, and for over three times its usual wait between runs.
-    usual = (tables["last"] - tables["first"]) / (tables["runs"] - 1).clip(lower=1)
-    silence = tables.groupby("pool")["last"].transform("max") - tables["last"]
-    if len(stopped := tables[(tables["runs"] > 2) & (silence > 3 * usual) & (silence > pd.Timedelta(days=1))]):
-        lasts = (f"{one.series} on {_day(one.last)}" for one in stopped.sort_values("last").itertuples())
-        headline = f"{count(len(stopped), 'series')} stopped while the rest of the pool went on."
-        step = "Check whether they were retired, or their device moved to another OS version, which starts a new table."
-        found.append(Finding("warning", headline, f"Last measured: {_names(lasts)}.", step))
-    if len(short := tables[tables["runs"] < _FEW_RUNS]):
-        sizes = (f"{one.runs:.0f} in {one.series}" for one in short.sort_values("runs").itertuples())
-        headline = f"{count(len(short), 'series')} had fewer than {_FEW_RUNS} runs."
-        step = "Fetch a longer range before judging their stability."
-        found.append(Finding("info", headline, f"{_names(sizes)}.", step))
     return found
 
 
-def _unmatched_tables(tables: pd.DataFrame, dropped: pd.DataFrame) -> list[Finding]:
+def stopped_series(tables: pd.DataFrame, *, waits: float = 3, days: float = 1) -> list[Finding]:
+    """Series silent for over `days`, and for over `waits` times their usual wait, while their pool went on."""
+    usual = (tables["last"] - tables["first"]) / (tables["runs"] - 1).clip(lower=1)
+    silence = tables.groupby("pool")["last"].transform("max") - tables["last"]
+    stopped = tables[(tables["runs"] > 2) & (silence > waits * usual) & (silence > pd.Timedelta(days=days))]
+    lasts = (f"{one.series} on {_day(one.last)}" for one in stopped.sort_values("last").itertuples())
+    headline = f"{count(len(stopped), 'series')} stopped while the rest of the pool went on."
+    step = "Check whether they were retired, or their device moved to another OS version, which starts a new table."
+    return [Finding("warning", headline, f"Last measured: {_names(lasts)}.", step)] if len(stopped) else []
+
+
+def few_runs(tables: pd.DataFrame, *, min_runs: int = 5) -> list[Finding]:
+    """Series too short for their stability to be judged."""
+    short = tables[tables["runs"] < min_runs]
+    sizes = (f"{one.runs:.0f} in {one.series}" for one in short.sort_values("runs").itertuples())
+    headline = f"{count(len(short), 'series')} had fewer than {min_runs} runs."
+    step = "Fetch a longer range before judging their stability."
+    return [Finding("info", headline, f"{_names(sizes)}.", step)] if len(short) else []
+
+
+def unmatched_tables(tables: pd.DataFrame, dropped: pd.DataFrame) -> list[Finding]:
     """Private tables that have no public one to be compared with, and whether --any-os would give them one."""
     private, public = (tables[tables["pool"] == pool] for pool in ("private", "public"))
     if private.empty and len(public):

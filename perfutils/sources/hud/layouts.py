@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
@@ -9,6 +10,7 @@ import pandas as pd
 from perfutils.errors import InputError
 from perfutils.files import replacing
 from perfutils.formats.executorch import Group
+from perfutils.words import visible
 
 OUTPUT_TYPES = ("excel", "csv", "json", "print", "df")
 
@@ -38,13 +40,16 @@ def as_text(pools: dict[str, list[Group]], output_type: str) -> str:
 
 
 def _write_workbook(path: Path, tables: dict[str, Group]) -> list[Path]:
-    from perfutils.report.workbook import write_workbook
-
     if not tables:
         path.unlink(missing_ok=True)
         return []
-    titles = {name: _title(table) for name, table in tables.items()}
-    write_workbook(path, {name: _frame(table) for name, table in tables.items()}, titles=titles, mark=False)
+    with replacing(path) as temporary, temporary.open("wb") as file, pd.ExcelWriter(file, "openpyxl") as book:
+        for name, table in tables.items():
+            frame = _frame(table).map(lambda cell: visible(cell) if isinstance(cell, str) else cell)
+            frame.rename(columns=visible).to_excel(book, sheet_name=name, startrow=1, index=False, freeze_panes=(2, 0))
+            book.sheets[name]["A1"] = _title(table)
+            for cell in chain.from_iterable(book.sheets[name].rows):
+                cell.data_type = "s" if isinstance(cell.value, str) else cell.data_type  # Never a formula.
     return [path]
 
 
