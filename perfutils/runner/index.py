@@ -7,11 +7,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-import nbformat
-
 from perfutils import files
 from perfutils.notes import warn
-from perfutils.runner.page import render_page
+from perfutils.runner.page import fill_page
 
 
 def write_index(folder: Path, order: list[str] | None = None, intro: str = "Newest first.") -> Path:
@@ -26,12 +24,9 @@ def write_index(folder: Path, order: list[str] | None = None, intro: str = "Newe
         reports = sorted(filter(None, map(_read, pages)), key=lambda report: report["time"], reverse=True)
         if order:
             reports.sort(key=lambda report: order.index(report["name"]) if report["name"] in order else len(order))
-        cards = nbformat.v4.new_output("display_data", {"text/html": "".join(map(_card, reports))})
-        cards.metadata = {"perfutils": {"place": "body"}}
-        cells = [nbformat.v4.new_markdown_cell(f"# Reports\n\n{intro}"), nbformat.v4.new_code_cell(outputs=[cards])]
+        body = f"<h1>Reports</h1><p>{escape(intro)}</p>{''.join(map(_card, reports))}"
         with files.replacing(index) as temporary:
-            page = render_page(nbformat.v4.new_notebook(cells=cells), "Reports", [])
-            temporary.write_text(page, encoding="utf-8", errors="backslashreplace")
+            temporary.write_text(fill_page("Reports", body, []), encoding="utf-8", errors="backslashreplace")
     return index
 
 
