@@ -4,20 +4,37 @@ import difflib
 import errno
 import importlib
 import os
+import re
 from collections.abc import Iterable
+from traceback import walk_tb
 from types import ModuleType
 
 GATE_FAILED, BAD_INPUT, FAILED, INTERRUPTED = 1, 2, 3, 130
 
 _BAD_PATH = {errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ENAMETOOLONG, errno.ELOOP}
 _NOT_ALLOWED = {errno.EACCES, errno.EPERM, errno.EROFS}
+# A flag, or else a whole command line, which stays as it is.
+_FLAG = re.compile(r"(?<!\S)--(?P<no>no-)?(?P<name>[a-z]+(?:-[a-z]+)*)(?![\w=-])|\bperfutils [a-z-]+(?: \S+)? --[^.]*")
 
 
-class InputError(ValueError):
+class _Explained(Exception):
+    def _render_traceback_(self) -> list[str]:
+        """What a notebook shows in place of the traceback: the message, with each flag as its parameter."""
+        known = {name: value for frame, _ in walk_tb(self.__traceback__) for name, value in frame.f_locals.items()}
+
+        def parameter(flag: re.Match[str]) -> str:
+            name = (flag["name"] or "").replace("-", "_")
+            switch = flag["no"] or isinstance(known.get(name), bool) or f"--no-{flag['name']}" in str(self)
+            return f"{name}={not flag['no']}" if name and switch else name or flag[0]
+
+        return [f"{type(self).__name__}: {_FLAG.sub(parameter, str(self))}"]
+
+
+class InputError(_Explained, ValueError):
     """A file, flag or value cannot be used. The message names the place, the cause and the next step."""
 
 
-class ServiceError(RuntimeError):
+class ServiceError(_Explained, RuntimeError):
     """Something that perfutils relies on is missing, down or refusing. The input may be fine."""
 
 

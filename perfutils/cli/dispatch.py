@@ -8,6 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import perfutils
+from perfutils import files
 from perfutils.cli import flags, terminal
 from perfutils.cli.usage import describe
 from perfutils.errors import BAD_INPUT, GATE_FAILED, InputError, suggest
@@ -60,7 +61,8 @@ def _run_notebook(notebook: Notebook, words: list[str], command: str, strict: bo
         return 0
     values = flags.parse(parameters, words, command, strict)
     declared = next(parameter.default for parameter in parameters if parameter.name == "output_dir")
-    output_dir = values.pop("output_dir", declared if isinstance(declared, str) else None)
+    own = str(notebook.working_folder / files.locate(declared)) if declared and isinstance(declared, str) else None
+    output_dir = values.pop("output_dir", own)
     from perfutils.runner.publish import run_report
 
     report = run_report(notebook, values, output_dir)

@@ -1,54 +1,44 @@
 """What each cell of a notebook gave its report, so that a cell which runs again replaces its own part."""
 
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-import pandas as pd
 from IPython.core.getipython import get_ipython
-
-from perfutils.notes import Note
-from perfutils.report.finding import Finding
-
-
-@dataclass
-class Part:
-    answers: list[str] = field(default_factory=list)
-    figures: list[tuple[str, str]] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
-    gates: list[tuple[bool, str]] = field(default_factory=list)
-    notes: list[Note] = field(default_factory=list)
-    sheets: list[tuple[str, pd.DataFrame]] = field(default_factory=list)
-    main_sheets: list[str] = field(default_factory=list)
-    markdown: list[str] = field(default_factory=list)
-    terminal: list[str] = field(default_factory=list)
 
 
 class Cells:
-    """A `Part` for each cell. Only an editor says which cell is running; elsewhere all share one part."""
+    """Lists of items by kind, for each cell. Only an editor says which cell is running; elsewhere all are one cell."""
 
-    _following: ClassVar["Cells | None"] = None
+    _hooks: ClassVar[dict[str, Callable[[Any], None]]] = {}  # Those of the newest report, which alone follows cells.
 
-    def __init__(self, on_rerun: Callable[[], None]) -> None:
-        self.current = Part()
-        self._parts: dict[str | None, Part] = {None: self.current}
-        self._on_rerun = on_rerun
+    def __init__(self, before: Callable[[], None], after: Callable[[Any], None]) -> None:
+        self.running: str | None = None
+        self.current: dict[str, list[Any]] = defaultdict(list)
+        self.parts: dict[str | None, dict[str, list[Any]]] = {None: self.current}
+        self.changed = False
+
+        def enter(cell: Any) -> None:
+            if cell.cell_id:
+                self.changed |= any(self.parts.get(cell.cell_id, {}).values())
+                self.running = cell.cell_id
+                self.current = self.parts[cell.cell_id] = defaultdict(list)
+                before()
+
         if shell := get_ipython():
-            if Cells._following:
-                shell.events.unregister("pre_run_cell", Cells._following._enter)
-            shell.events.register("pre_run_cell", self._enter)
-            Cells._following = self
+            for event, hook in {"pre_run_cell": enter, "post_run_cell": after}.items():
+                if event in self._hooks:
+                    shell.events.unregister(event, self._hooks[event])
+                shell.events.register(event, hook)
+                self._hooks[event] = hook
+
+    def add(self, kind: str, items: list[Any]) -> None:
+        self.current[kind] += items
+        self.changed = True
 
     def all(self, kind: str) -> list[Any]:
-        """One field of every part, joined in the order in which the cells first ran."""
-        return [item for part in self._parts.values() for item in getattr(part, kind)]
+        """The items of one kind, in the order in which their cells first ran."""
+        return [item for part in self.parts.values() for item in part[kind]]
 
     def last(self, kind: str) -> str:
-        """The last text in one field of the parts, or ""."""
         return next(reversed(self.all(kind)), "")
-
-    def _enter(self, cell: Any) -> None:
-        if cell.cell_id:
-            if cell.cell_id in self._parts:
-                self._on_rerun()
-            self.current = self._parts[cell.cell_id] = Part()

@@ -3,12 +3,14 @@
 import json
 import os
 import re
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from IPython.core.getipython import get_ipython
 from IPython.display import display
@@ -33,10 +35,14 @@ class Report:
     def __init__(self, name: str, output_dir: files.Source | None = None) -> None:
         self.name = os.environ.get(places.NAME_VARIABLE, name)
         self._has_page = places.NAME_VARIABLE in os.environ  # The runner makes a page of what is shown.
-        self._output_dir = output_dir
-        self._cells = Cells(on_rerun=self._begin)
+        self._output_dir = files.locate(output_dir) if output_dir else None
+        if self._output_dir:
+            places.check_free(self._output_dir, self.name, places.SAVED)
+        self._cells = Cells(self._before_cell, self._after_cell)
+        self._parameters = notebook_parameters()
         self._sizes: dict[str, int] = {}
-        self._begin()
+        self._saved: set[str | None] = set()  # The cells that had run at the first `save`.
+        notes.listen(self._hear)
         pd.set_option("display.max_colwidth", None)
         if not self._has_page and get_ipython():
             style = Path(__file__).with_name("lab.css").read_text(encoding="utf-8")
@@ -45,8 +51,9 @@ class Report:
     @cached_property
     def folder(self) -> Path:
         """Where the report's files go. Write any files of your own here too."""
-        folder = files.locate(self._output_dir) if self._output_dir else places.new_folder(self.name)
+        folder = self._output_dir or places.new_folder(self.name)
         folder.mkdir(parents=True, exist_ok=True)
+        self._clear(folder)
         return folder
 
     @property
@@ -77,12 +84,12 @@ class Report:
             _show(f'<p class="text">{tables.text(text)}</p>', text)
 
     def chart(self, figure: Any, title: str, alt: str | None = None) -> None:
-        """Show a matplotlib figure (or the figure of some axes). `alt` describes it to those who cannot see it."""
+        """Show a matplotlib figure, or that of a pandas plot. `alt` describes it to those who cannot see it."""
         if figure is None:
             return
         from perfutils.report.charts.canvas import as_image
 
-        kind, image = as_image(figure.figure)
+        kind, image = as_image(np.ravel(figure)[0].figure)
         _show(f'<h3 id="{_anchor(title)}">{tables.text(title)}</h3>', title)
         if self._fits(f"chart {title}", image):
             metadata = {"perfutils": {"place": "body", "alt": alt or title}}
@@ -148,19 +155,30 @@ class Report:
     def save(self) -> None:
         """Write NAME.xlsx, NAME.md and NAME.json into the output folder, and show the summary.
 
-        Whatever is added afterwards is saved at once, so a cell of your own may come last.
+        Whatever is added or changed afterwards is saved too, so a cell of your own may come last.
         """
+        self._saved = self._saved or set(self._cells.parts)
         self._write()
         if not self._has_page:
             self._show_summary()
-            saved = f"The workbook and summaries are in {self.folder}."
+            notebook = shlex.quote(Path(os.environ.get("JPY_SESSION_NAME", f"{self.name}.ipynb")).name)
+            saved = (
+                f"The workbook and summaries are in {self.folder}. "
+                f"For the HTML page, save this notebook and run in its folder: perfutils run {notebook}"
+            )
             _show(f"<p>{tables.text(saved)}</p>", saved, place="notebook")
+
+    def _clear(self, folder: Path) -> None:
+        places.check_free(folder, self.name, places.SAVED)
+        for path in places.earlier_files(folder, self.name):
+            path.unlink(missing_ok=True)
 
     def _write(self) -> None:
         from perfutils.report.workbook import write_workbook
 
-        self._saved = False
-        notes.listen(self._hear)
+        if (self.folder / f"{self.name}.html").exists():  # A command has run here meanwhile.
+            self._clear(self.folder)
+        notes.listen(lambda note: self._cells.add("notes", [note]))
         write_workbook(self.folder / f"{self.name}.xlsx", self._all_sheets(self._summarise()))
         whole = self._summarise()  # Writing the workbook can add a warning.
         if sheets := self._sheets:
@@ -170,11 +188,10 @@ class Report:
         for suffix, content in texts.items():
             with files.replacing(self.folder / f"{self.name}.{suffix}") as temporary:
                 temporary.write_text(content, encoding="utf-8")
-        self._saved = True
+        self._cells.changed = False
+        notes.listen(self._hear if self._has_page else None)  # An analyst sees a later cell's warnings under that cell.
         if self._has_page:
             self._show_summary()
-        else:
-            notes.listen(None)  # An analyst sees a later cell's warnings under that cell.
 
     def _show_summary(self) -> None:
         whole = self._summarise()
@@ -182,22 +199,23 @@ class Report:
         _show(summary.appendix_html(whole), "\n".join(whole["warnings"]), place="end")
 
     def _add(self, **items: list[Any]) -> None:
-        """Add to the running cell's `Part`."""
         for kind, new in items.items():
-            getattr(self._cells.current, kind).extend(new)
-        if self._saved:
+            self._cells.add(kind, new)
+        if self._saved and not self._cells.running:  # In an editor, it is saved once the cell has run.
             self._write()
 
-    def _begin(self) -> None:
-        self._parameters, self._saved = notebook_parameters(), False
-        notes.listen(self._hear)
+    def _before_cell(self) -> None:
+        self._parameters = notebook_parameters() or self._parameters
+        notes.listen(self._hear if not self._saved or self._cells.running in self._saved else None)
+
+    def _after_cell(self, result: Any) -> None:
+        if self._saved and self._cells.changed and self._cells.running and result.success:
+            self._write()
 
     def _hear(self, note: notes.Note) -> None:
         note = note._replace(text=samples.by_name(note.text))
-        if self._saved and note.warning and note not in self._notes:
+        if not self._saved or note not in self._cells.current["notes"]:
             self._add(notes=[note])
-        else:
-            self._cells.current.notes.append(note)
 
     @property
     def _notes(self) -> list[notes.Note]:

@@ -11,9 +11,11 @@ from typing import Any
 from perfutils.errors import FAILED, INTERRUPTED, InputError, NotebookError, ServiceError
 from perfutils.notes import warn
 from perfutils.report.places import NAME_VARIABLE
-from perfutils.runner.notebook import Notebook
+from perfutils.runner.notebook import Notebook, names_file
+from perfutils.runner.parameters import Parameter
 
 _PRELOAD = "import perfutils.report.core, perfutils.report.charts.canvas"
+_NEW_PATHS, _NEVER_PATHS = {"store", "csv"}, {"models", "backends", "devices", "branch", "metric"}
 
 
 def execute(notebook: Notebook, values: dict[str, Any]) -> Any:
@@ -24,7 +26,10 @@ def execute(notebook: Notebook, values: dict[str, Any]) -> Any:
 
     uses_report = any("perfutils.report" in cell["source"] for cell in notebook.content["cells"])
     folder, environment = notebook.path.resolve().parent, {NAME_VARIABLE: notebook.name}
-    with start_kernel(folder, environment, _PRELOAD if uses_report else "") as kernel:
+    start = notebook.working_folder
+    if start != Path():
+        values = {p.name: _from_here(p, values[p.name]) for p in notebook.parameters if p.name in values}
+    with start_kernel(folder, environment, _PRELOAD if uses_report else "", start) as kernel:
         import papermill
         from nbclient.exceptions import DeadKernelError
 
@@ -55,6 +60,15 @@ def execute(notebook: Notebook, values: dict[str, Any]) -> Any:
                 raise _failure(notebook, cell.source, kernel.failure_file, "it stopped the notebook")
     executed.metadata.papermill.input_path = notebook.path.name
     return executed
+
+
+def _from_here(parameter: Parameter, value: Any) -> Any:
+    """A value from the command line, made absolute if it is a path, for a kernel that starts in another folder."""
+    if isinstance(value, list):
+        return [_from_here(parameter, item) for item in value]
+    if not isinstance(value, str) or ":" in value or value.startswith("~") or parameter.name in _NEVER_PATHS:
+        return value
+    return str(Path(value).absolute()) if names_file(value, Path()) or parameter.name in _NEW_PATHS else value
 
 
 def _runnable(notebook: Notebook) -> Any:

@@ -40,7 +40,9 @@ class Kernel(AsyncKernelManager):
 
 
 @contextmanager
-def start_kernel(notebook_folder: Path, environment: dict[str, str], preload: str) -> Iterator[Kernel]:
+def start_kernel(
+    notebook_folder: Path, environment: dict[str, str], preload: str, cwd: Path = Path()
+) -> Iterator[Kernel]:
     """Start a kernel without waiting for it. It runs the code in `preload` while the caller does its own imports."""
     if shutil.disk_usage(tempfile.gettempdir()).free < _LEAST_SPACE:
         raise ServiceError(f"{tempfile.gettempdir()}: the temporary folder is full. Free some space, or set TMPDIR.")
@@ -71,7 +73,7 @@ def start_kernel(notebook_folder: Path, environment: dict[str, str], preload: st
         try:
             with kernel.log_file.open("wb") as log:
                 run_sync(kernel.start_kernel)(
-                    extra_arguments=arguments, env=_environment(environment), stdout=log, stderr=log
+                    extra_arguments=arguments, cwd=cwd, env=_environment(environment), stdout=log, stderr=log
                 )
             yield kernel
         finally:

@@ -1,6 +1,9 @@
 """A notebook file, as much as can be known without running it or importing Jupyter."""
 
+import glob
 import json
+import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +20,11 @@ FOLDER = (_PACKAGE.parent if IN_CLONE else _PACKAGE) / "notebooks"
 def bundled() -> dict[str, Path]:
     """The notebooks that are commands, by name."""
     return {path.stem: path for path in sorted(FOLDER.glob("[!.]*.ipynb"))}
+
+
+def names_file(text: str, folder: Path) -> bool:
+    """Whether `text` is the path or the pattern of something in `folder`."""
+    return os.path.lexists(folder / text) or any(glob.iglob(text, root_dir=folder))  # noqa: PTH207 (it may hold ..)
 
 
 @dataclass(frozen=True)
@@ -48,6 +56,14 @@ class Notebook:
     def parameters(self) -> list[Parameter]:
         cells = [cell for cell in self.content["cells"] if "parameters" in cell["metadata"].get("tags", ())]
         return read_parameters(cells[0]["source"], str(self.path)) if cells else []
+
+    @property
+    def working_folder(self) -> Path:
+        """Where its relative paths start: beside it, as in JupyterLab, unless more of those in its code are here."""
+        code = "\n".join(cell["source"] for cell in self.content["cells"] if cell["cell_type"] == "code")
+        texts = {text for _, text in re.findall(r"""(["'])((?![/~])[^"'\n{]*\w[^"'\n{]*)(?=\1|{)""", code)}
+        beside, here = (sum(names_file(text, folder) for text in texts) for folder in (self.path.parent, Path()))
+        return self.path.parent if beside and beside >= here and self.path.parent.resolve() != Path.cwd() else Path()
 
     @property
     def title(self) -> str:

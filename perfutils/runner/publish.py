@@ -15,8 +15,6 @@ from perfutils.report import places
 from perfutils.runner.execute import execute
 from perfutils.runner.notebook import Notebook
 
-_SUFFIXES = (".xlsx", ".ipynb", ".md", ".json", ".html")
-
 
 @dataclass(frozen=True)
 class Published:
@@ -28,7 +26,9 @@ def run_report(notebook: Notebook, values: dict[str, Any], output_dir: str | Non
     """Run `notebook` with `values` for its parameters. With no `output_dir`, the report gets a new folder."""
     folder = files.locate(output_dir) if output_dir else None
     if folder:
-        _check_free(folder, notebook)
+        places.check_free(folder, notebook.name)
+        if (folder / notebook.path.name).resolve() == notebook.path.resolve():
+            raise InputError(f"{notebook.path}: the report would replace it. Name another --output-dir.")
     with _staging(folder or places.reports_folder()) as staging:
         declared = any(parameter.name == "output_dir" for parameter in notebook.parameters)
         executed = execute(notebook, {**values, "output_dir": str(staging)} if declared else values)
@@ -41,15 +41,6 @@ def run_report(notebook: Notebook, values: dict[str, Any], output_dir: str | Non
 
         write_index(folder.parent)
     return Published(folder / f"{notebook.name}.html", summary)
-
-
-def _check_free(folder: Path, notebook: Notebook) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder}: is a file, and --output-dir needs a folder.")
-    for suffix in _SUFFIXES:
-        path = folder / f"{notebook.name}{suffix}"
-        if path.exists() and (not files.is_report(path) or path.samefile(notebook.path)):
-            raise InputError(f"{path}: is a file of yours that the report would replace. Name another --output-dir.")
 
 
 @contextmanager
@@ -88,7 +79,7 @@ def _summary(notebook: Notebook, executed: Any, staging: Path) -> dict[str, Any]
         return {}
     else:
         summary = places.empty_summary(notebook.name)
-    own = {f"{notebook.name}{suffix}" for suffix in _SUFFIXES}
+    own = {f"{notebook.name}{suffix}" for suffix in places.SAVED + places.RENDERED}
     summary.update(title=notebook.title, files=[name for name in _listing(staging) if name not in own])
     path.write_text(json.dumps(summary, indent=1), encoding="utf-8")
     return summary
@@ -117,15 +108,12 @@ def _listing(folder: Path) -> list[str]:
 
 def _move_into(folder: Path, staging: Path, name: str) -> None:
     """Replace an earlier report of this name, its extra files included, so that two runs' data never mix."""
-    fresh, earlier = _listing(staging), []
-    with suppress(OSError, ValueError, KeyError):
-        earlier = json.loads((folder / f"{name}.json").read_text(encoding="utf-8"))["files"]
+    fresh, earlier = _listing(staging), places.earlier_files(folder, name)
     for file in fresh:
         (folder / file).parent.mkdir(parents=True, exist_ok=True)
         if (folder / file).is_dir():
             raise InputError(f"{folder / file}: is a folder where the report needs a file. Name another --output-dir.")
     for file in fresh:
         (staging / file).replace(folder / file)
-    for file in set(earlier) - set(fresh):
-        if (folder / file).resolve().is_relative_to(folder.resolve()):
-            (folder / file).unlink(missing_ok=True)
+    for path in set(earlier) - {folder / file for file in fresh}:
+        path.unlink(missing_ok=True)

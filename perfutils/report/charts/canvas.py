@@ -3,6 +3,7 @@
 import base64
 import io
 import re
+import sys
 import warnings
 from typing import Any
 
@@ -30,7 +31,7 @@ COLORS = {
     "inconclusive": "#8B95A3",
 }
 WIDTH = 10.0
-_LARGEST_SVG = 250_000
+_LARGEST_SVG, _OURS = 250_000, "perfutils"
 
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
@@ -63,7 +64,7 @@ matplotlib.rcParams.update(_STYLE)
 
 def figure(height: float = 3.2, rows: int = 1, columns: int = 1, **options: Any) -> tuple[Figure, Any]:
     """A figure as wide as the page, and its axes. `height` is in inches; `options` go to `Figure.subplots`."""
-    made = Figure(figsize=(WIDTH, height), layout="constrained")
+    made = Figure(figsize=(WIDTH, height), layout="constrained", label=_OURS)
     return made, made.subplots(rows, columns, **options)
 
 
@@ -103,14 +104,19 @@ def tooltips(drawn: Any, rows: pd.DataFrame) -> Any:
 
 def as_image(chart: Figure) -> tuple[str, str]:
     """The chart's media type and content: SVG, whose text can be searched, or PNG when that would be too large."""
+    if chart.canvas.manager:  # pyplot would show it again when the cell ends.
+        sys.modules["matplotlib.pyplot"].close(chart)
+    crop = None if chart.get_label() == _OURS else "tight"  # Others' labels may lie outside the figure.
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser draws the text, with its own fonts.
         text = io.StringIO()
-        chart.savefig(text, format="svg", dpi=130, metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
+        chart.savefig(
+            text, format="svg", dpi=130, bbox_inches=crop, metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"])
+        )
         svg = re.sub(r'<g id="[\w.]+_\d+"', "<g", text.getvalue())  # These ids would repeat from chart to chart.
         svg = re.sub(r">\s*\n\s*<", "><", svg)
         if len(svg) <= _LARGEST_SVG:
             return "image/svg+xml", svg
         data = io.BytesIO()
-        chart.savefig(data, format="png", dpi=120)
+        chart.savefig(data, format="png", dpi=120, bbox_inches=crop)
     return "image/png", base64.b64encode(data.getvalue()).decode()
