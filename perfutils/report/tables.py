@@ -90,7 +90,7 @@ def markdown(value: object) -> str:
 
 
 def is_missing(value: Any) -> bool:
-    return value is None or value is pd.NA or value is pd.NaT or (isinstance(value, float) and math.isnan(value))
+    return pd.api.types.is_scalar(value) and bool(pd.isna(value))
 
 
 def _heading(name: object, frame: pd.DataFrame) -> str:

@@ -21,22 +21,14 @@ def install(shell: Any, failure_file: str, notebook_folder: str) -> None:
         status, message = explain(error)
         if isinstance(error, SystemExit):
             message = "it called exit, so the later cells did not run. Let the notebook run to its last cell."
+        reports = [value for value in shell.user_ns.values() if type(value).__module__ == "perfutils.report.core"]
         failure = {
             "status": status,
             "message": message,
             "expected": not message.endswith(DEBUG_HINT) and not isinstance(error, SystemExit),
             "traceback": "".join(traceback.format_exception(error)),
-            "warnings": _warnings(shell.user_ns),
+            "warnings": reports[0].warnings if reports else [],  # These often explain the failure.
         }
         Path(failure_file).write_text(json.dumps(failure), encoding="ascii")
 
     shell.events.register("post_run_cell", record_failure)
-
-
-def _warnings(namespace: dict[str, Any]) -> list[str]:
-    """What the notebook's report had heard before the failure, which often explains it."""
-    if "perfutils.report.core" not in sys.modules:
-        return []
-    from perfutils.report.core import Report
-
-    return next((value.warnings for value in namespace.values() if isinstance(value, Report)), [])

@@ -68,16 +68,20 @@ def figure(height: float = 3.2, rows: int = 1, columns: int = 1, **options: Any)
     return made, made.subplots(rows, columns, **options)
 
 
-def row_figure(names: Any, total: int, row_height: float = 0.27, extra: float = 0) -> tuple[Figure, Any]:
+def row_figure(names: Any, total: int = 0, row_height: float = 0.27, extra: float = 0) -> tuple[Figure, Any]:
     """A figure whose axes have a row for each name, the first at the top, out of `total` rows."""
     chart, axes = figure(1.0 + extra + row_height * len(names))
-    axes.set_yticks(range(len(names)), [label(name, 60) for name in names])
-    axes.set_ylim(len(names) - 0.4, -0.6)
-    axes.tick_params(axis="y", length=0)
-    axes.grid(False, axis="y")
+    name_rows(axes, names)
     if total > len(names):
         axes.set_title(f"The first {len(names)} of {total:,}", color=COLORS["neutral"], fontsize=9)
     return chart, axes
+
+
+def name_rows(axes: Any, names: Any, width: int = 60) -> None:
+    axes.set_yticks(range(len(names)), [label(name, width) for name in names])
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    axes.tick_params(axis="y", length=0)
+    axes.grid(False, axis="y")
 
 
 def label(text: object, width: int = 48) -> str:

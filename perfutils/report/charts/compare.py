@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from perfutils.report.charts.canvas import COLORS, figure, label, row_figure
+from perfutils.report.charts.canvas import COLORS, label, row_figure
 from perfutils.words import percent, quantity
 
 
@@ -53,7 +53,7 @@ def operator_changes(causes: pd.DataFrame, count: int = 8) -> Figure | None:
     if causes.empty:
         return None
     shown = causes.loc[causes["change_ms"].abs().sort_values(ascending=False, kind="stable").index[:count]]
-    chart, axes = figure(1.1 + 0.42 * len(shown))
+    chart, axes = row_figure(shown["op"], row_height=0.42)
     places = np.arange(len(shown))
     axes.barh(places - 0.19, shown["before_ms"], height=0.36, color=COLORS["neutral"], label="before")
     after = axes.barh(places + 0.19, shown["after_ms"], height=0.36, color=COLORS["main"], label="after")
@@ -64,10 +64,6 @@ def operator_changes(causes: pd.DataFrame, count: int = 8) -> Figure | None:
         axes.annotate(text, end, (6, 0), textcoords="offset points", va="center", weight="bold" if share else None)
     chart.legend(loc="outside upper right", ncols=2)
     after[0].set_color(COLORS["bad" if shown["change_ms"].iloc[0] > 0 else "good"])
-    axes.set_yticks(places, [label(op, 40) for op in shown["op"]])
-    axes.set_ylim(len(shown) - 0.4, -0.6)
-    axes.tick_params(axis="y", length=0)
-    axes.grid(False, axis="y")
     axes.margins(x=0.45)
     axes.set_xlabel("Time per inference when profiled (ms)")
     return chart

@@ -51,13 +51,7 @@ def coverage_calendar(coverage: pd.DataFrame, count: int = 40) -> Figure | None:
         shift = -0.18 if failed[row, column] else 0
         axes.text(column + shift, row, f"{runs[row, column]:.0f}", ha="center", va="center", fontsize=size)
     rows, columns = np.nonzero(failed > 0)
-    cross: dict[str, Any] = {
-        "marker": "X",
-        "color": COLORS["bad"],
-        "markeredgecolor": "white",
-        "markersize": size + 1,
-        "linestyle": "",
-    }
+    cross: dict[str, Any] = {"marker": "X", "color": COLORS["bad"], "mec": "white", "ms": size + 1, "ls": ""}
     axes.plot(columns + np.where(runs[rows, columns] > 0, 0.22, 0), rows, **cross)
 
     axes.set_yticks(range(len(names)), names, fontsize=8.5)

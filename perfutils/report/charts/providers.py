@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from perfutils.report.charts.canvas import COLORS, PALETTE, figure, label
+from perfutils.report.charts.canvas import COLORS, PALETTE, figure, label, name_rows
 from perfutils.report.charts.compare import forest
 from perfutils.words import quantity
 
@@ -35,10 +35,8 @@ def provider_latencies(table: pd.DataFrame, count: int = 8) -> Figure | None:
             text = row.status if math.isnan(row.latency_ms) else quantity(row.latency_ms, "ms")
             style = {"color": COLORS["ink" if row.status == "Pass" else "bad"], "weight": 700 if row.best else 400}
             axes.text(1.01, place, text, transform=axes.get_yaxis_transform(), va="center", **style)
-        axes.set_yticks(places, [label(name, 26) for name in panel["backend"]])
+        name_rows(axes, panel["backend"], 26)
         axes.set(xlim=(0, 1.03 * reach or 1), ylim=(tallest - 0.4, -0.6), title=label(panel["model"].iloc[0], 56))
-        axes.tick_params(axis="y", length=0)
-        axes.grid(False, axis="y")
     for axes in grid.flat[len(panels) :]:
         axes.remove()
     lines = " The line runs from p50 to p99." if table["p99_ms"].notna().any() and table["p50_ms"].notna().any() else ""

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from perfutils.report.charts.canvas import COLORS, figure, label
+from perfutils.report.charts.canvas import COLORS, figure, label, row_figure
 from perfutils.report.charts.general import heatmap
 from perfutils.stats.stability import RATINGS, WINDOW
 from perfutils.words import number
@@ -28,7 +28,7 @@ def score_bars(series: pd.DataFrame, pairs: pd.DataFrame | None = None, count: i
     shown = series.head(count)
     if shown.empty:
         return None
-    chart, axes = figure(1.1 + 0.31 * len(shown))
+    chart, axes = row_figure(shown["series"], len(series), row_height=0.31)
     rows = np.arange(len(shown))
     bars = axes.barh(rows, shown["score"], height=0.66, color=shown["rating"].map(_RATING_COLORS), edgecolor="white")
     legend = [Patch(color=color, label=rating) for rating, color in _RATING_COLORS.items()]
@@ -43,7 +43,6 @@ def score_bars(series: pd.DataFrame, pairs: pd.DataFrame | None = None, count: i
         axes.text(107, place, number(score, 2), ha="right", va="center", in_layout=False)
     axes.set_xticks([*RATINGS.values(), 100])
     axes.set(xlim=(0, 107.5), xlabel="Stability score")
-    _name_rows(axes, shown["series"], len(series))
     chart.legend(handles=legend, loc="outside upper right", ncols=6, columnspacing=1.2, handlelength=1.2)
     return chart
 
@@ -79,28 +78,20 @@ def run_distributions(
     roles = [role for role in ("primary", "reference") if (data["role"] == role).any()]
     palette = {"primary": COLORS["main"], "reference": COLORS["second"]}
 
-    chart, axes = figure(1.1 + 0.46 * len(shown))
+    chart, axes = row_figure(shown, len(names), row_height=0.46)
     if data["offset"].abs().max() > 300:  # One wild run must not flatten the rest.
         axes.set_xscale("symlog", linthresh=10)
         axes.xaxis.set_major_formatter("{x:,.0f}")
     both = {"x": "offset", "y": "row", "hue": "role", "palette": palette, "linewidth": 0, "legend": False, "ax": axes}
     # Evenly spaced runs in sorted order have the same shape as all of them.
     thinned = data[(rank % (1 + size // _LONGEST_LINE) == 0) | (rank == size - 1)]
-    shape = {
-        "inner": None,
-        "cut": 0,
-        "bw_adjust": 0.5,
-        "gridsize": 60,
-        "density_norm": "width",
-        "alpha": 0.4,
-        "saturation": 1,
-    }
-    sns.violinplot(thinned, **both, **shape, hue_order=roles, split=len(roles) > 1, orient="y", native_scale=True)
+    shape = {"inner": None, "cut": 0, "bw_adjust": 0.5, "gridsize": 60, "density_norm": "width", "alpha": 0.4}
+    halves = {"hue_order": roles, "split": len(roles) > 1}
+    sns.violinplot(thinned, **both, **shape, **halves, saturation=1, orient="y", native_scale=True)
     dots = data[(size <= _MOST_DOTS) | (rank < 3) | (rank >= size - 3)]
     nudge = np.where(dots["role"] == "reference", 0.1, -0.1) if len(roles) > 1 else 0
     sns.scatterplot(dots.assign(row=dots["row"] + nudge), **both, s=13, alpha=0.8)
     axes.set(xlabel="Distance from the median (%)", ylabel="")
-    _name_rows(axes, shown, len(names))
     if len(roles) > 1:
         handles = [Patch(color=palette[role], label=role.capitalize()) for role in roles]
         chart.legend(handles=handles, loc="outside upper right", ncols=2)
@@ -169,12 +160,3 @@ def _wrapped(name: str, width: int) -> str:
     """A name on at most two lines. On one, cutting a long name can make two series look alike."""
     first, *rest = textwrap.wrap(name, width, break_on_hyphens=False) or [""]
     return "\n".join(label(line, width) for line in (first, " ".join(rest)) if line)
-
-
-def _name_rows(axes: Axes, names: pd.Series, total: int) -> None:
-    axes.set_yticks(range(len(names)), [_wrapped(name, 58) for name in names], fontsize=8.5, linespacing=1)
-    axes.set_ylim(len(names) - 0.4, -0.6)
-    axes.tick_params(axis="y", length=0)
-    axes.grid(False, axis="y")
-    if total > len(names):
-        axes.set_title(f"The least stable {len(names)} of {total:,}", color=COLORS["neutral"], fontsize=9)
