@@ -20,11 +20,11 @@ _FLAG = re.compile(r"(?<!\S)--(?P<no>no-)?(?P<name>[a-z]+(?:-[a-z]+)*)(?![\w=-])
 class _Explained(Exception):
     def _render_traceback_(self) -> list[str]:
         """What a notebook shows in place of the traceback: the message, with each flag as its parameter."""
-        known = {name: value for frame, _ in walk_tb(self.__traceback__) for name, value in frame.f_locals.items()}
+        frames = [frame.f_locals for frame, _ in walk_tb(self.__traceback__)]
 
         def parameter(flag: re.Match[str]) -> str:
             name = (flag["name"] or "").replace("-", "_")
-            switch = flag["no"] or isinstance(known.get(name), bool) or f"--no-{flag['name']}" in str(self)
+            switch = f"--no-{flag['name']}" in str(self) or any(isinstance(own.get(name), bool) for own in frames)
             return f"{name}={not flag['no']}" if name and switch else name or flag[0]
 
         return [f"{type(self).__name__}: {_FLAG.sub(parameter, str(self))}"]
