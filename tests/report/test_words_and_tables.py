@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfutils.report import Finding, charts, tables
-from perfutils.report.charts.canvas import as_image, figure, label
+from perfutils.report.charts.canvas import as_image, figure, label, labels
 from perfutils.words import count, listing, number, percent, quantity
 
 
@@ -68,6 +68,16 @@ def test_names_are_drawn_as_typed_beside_a_log_axis():
     texts = re.findall(r"<text[^>]*>([^<]*)</text>", as_image(chart)[1])
     assert [html.unescape(text).lstrip("\u200b") for text in texts[-5:]] == names
     assert not any("mathdefault" in text for text in texts)
+
+
+@given(
+    st.lists(st.lists(st.sampled_from(["alpha_", "beta ", "x" * 30, "1", "2"]), min_size=1, max_size=12).map("".join))
+)
+def test_names_that_differ_stay_different_when_shortened(middles):
+    names = list(dict.fromkeys(f"a long shared beginning {middle} and a long shared ending" for middle in middles))
+    short = labels(names, 30)
+    assert len(set(short)) == len(names)
+    assert all(len(text) <= len(name) for text, name in zip(short, names, strict=True))
 
 
 def test_a_dense_chart_becomes_a_png():

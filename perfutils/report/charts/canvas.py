@@ -4,7 +4,12 @@ import base64
 import io
 import re
 import sys
+import textwrap
 import warnings
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import partial
+from os.path import commonprefix
 from typing import Any
 
 import matplotlib
@@ -77,8 +82,9 @@ def row_figure(names: Any, total: int = 0, row_height: float = 0.27, extra: floa
     return chart, axes
 
 
-def name_rows(axes: Any, names: Any, width: int = 60) -> None:
-    axes.set_yticks(range(len(names)), [label(name, width) for name in names])
+def name_rows(axes: Any, names: Any, width: int = 56) -> None:
+    texts = labels(names, width, lines=2)
+    axes.set_yticks(range(len(names)), texts, fontsize=8.5 if "\n" in "".join(texts) else 9.5, linespacing=1)
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
     axes.grid(False, axis="y")
@@ -91,6 +97,36 @@ def label(text: object, width: int = 48) -> str:
     """
     plain = shorten(re.sub(r"[\t\n]", " ", visible(text)), width).replace("$", r"\$")
     return "\u200b" + plain if plain.startswith("_") else plain
+
+
+def labels(names: Iterable[object], width: int = 48, lines: int = 1) -> list[str]:
+    """A `label` for each name, on up to `lines` lines of `width` characters. Names that differ stay different."""
+    whole = [re.sub(r"[\t\n]", " ", visible(name)) for name in names]
+    short = _shorten_apart(whole, width * lines)
+    wrap = partial(textwrap.wrap, break_on_hyphens=False)
+    wrapped = (
+        wrap(text, max(width, len(text) // lines + 8)) if len(text) > width and lines > 1 else [text]
+        for text in map(short.__getitem__, whole)
+    )
+    return ["\n".join(label(line, len(line)) for line in text) for text in wrapped]
+
+
+def _shorten_apart(names: Iterable[str], width: int) -> dict[str, str]:
+    """Each name cut in the middle. Where that makes several alike, the words in which they differ are put back."""
+    alike = defaultdict(list)
+    for name in dict.fromkeys(names):
+        alike[shorten(name, width)].append(name)
+    short = {}
+    for text, group in alike.items():
+        short[group[0]] = text
+        if len(group) > 1:
+            start = len(re.sub(r"[^\W_]{1,8}$", "", commonprefix(group)))
+            end = len(re.sub(r"[^\W_]{1,8}$", "", commonprefix([name[start:][::-1] for name in group])))
+            middles = {name: name[start : len(name) - end] for name in group}
+            cut = _shorten_apart(middles.values(), 24) if start + end else {middle: middle for middle in group}
+            head, tail = text[: width // 2], text[width // 2 + 1 :]
+            short |= {name: min(name, f"{head}…{cut[middles[name]]}…{tail}", key=len) for name in group}
+    return short
 
 
 def tooltips(drawn: Any, rows: pd.DataFrame) -> Any:

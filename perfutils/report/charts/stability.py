@@ -1,7 +1,6 @@
 """Charts of how benchmarks vary. Each takes the series to draw, worst first, and returns None if there is nothing."""
 
 import math
-import textwrap
 from functools import partial
 
 import numpy as np
@@ -12,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from perfutils.report.charts.canvas import COLORS, figure, label, row_figure
+from perfutils.report.charts.canvas import COLORS, figure, label, labels, row_figure
 from perfutils.report.charts.general import heatmap
 from perfutils.stats.stability import RATINGS, WINDOW
 from perfutils.words import number
@@ -110,9 +109,10 @@ def runs_over_time(series: pd.DataFrame, runs: pd.DataFrame, count: int = 6) -> 
     chart.set_layout_engine(None)  # Measuring every panel's labels would double the time that this chart takes.
     chart.subplots_adjust(0.09, 0.5 / height, 0.98, 1 - 0.75 / height, wspace=0.24, hspace=0.72)
     runs = runs[runs["series"].isin(shown["series"])]
-    for axes, row in zip(grid.flat, shown.itertuples(), strict=False):
+    titles = labels(shown["series"], 120 // columns, lines=2)
+    for axes, row, title in zip(grid.flat, shown.itertuples(), titles, strict=False):
         _draw_series(axes, runs[(runs["series"] == row.series) & (runs["role"] == row.role)])
-        axes.set_title(_wrapped(row.series, 128 // columns), fontsize=8.5, y=1)
+        axes.set_title(title, fontsize=8.5, y=1)
         axes.set_ylabel(label(row.unit or row.metric, 24))
     for axes in grid.flat[len(shown) :]:
         axes.remove()
@@ -154,9 +154,3 @@ def _runs_of(names: pd.Series, runs: pd.DataFrame, pairs: pd.DataFrame | None) -
         references = wanted["series"].map(pairs.set_index("series")["reference_series"])
         wanted = pd.concat([wanted, wanted.assign(series=references, role="reference").dropna()])
     return runs.loc[runs["series"].isin(wanted["series"]), ["role", "series", "value"]].merge(wanted).dropna()
-
-
-def _wrapped(name: str, width: int) -> str:
-    """A name on at most two lines. On one, cutting a long name can make two series look alike."""
-    first, *rest = textwrap.wrap(name, width, break_on_hyphens=False) or [""]
-    return "\n".join(label(line, width) for line in (first, " ".join(rest)) if line)
