@@ -19,6 +19,9 @@ from perfutils.results import results_table
 Group = dict[str, Any]
 """One table of a reply: `groupInfo` (model, backend, device, arch) and its `rows`."""
 
+POOLS = {"private": "private", "public": "public", "": "other"}
+"""What each pool is called in the files that `fetch` writes."""
+
 
 def read(file: File) -> pd.DataFrame | None:
     groups = groups_in(file)
@@ -34,7 +37,7 @@ def groups_in(file: File) -> list[Group] | None:
     """The tables in a saved reply or in benchmark_results.json, or None if the file is neither."""
     groups = []
     for record in file.json.records():
-        pools = [record[pool] for pool in ("private", "public") if isinstance(record.get(pool), list)]
+        pools = [record[pool] for pool in POOLS.values() if isinstance(record.get(pool), list)]
         if not pools and "groupInfo" not in record:
             return None
         groups += [group for pool in pools for group in pool] if pools else [record]
@@ -57,8 +60,11 @@ def checked(groups: list[Any], place: str) -> list[Group]:
 
 
 def pool_of(group: Group) -> str:
+    """A phone is "private" or "public". The CUDA jobs run on CI's own GPUs, which are in no pool."""
     info = group["groupInfo"]
-    return "private" if "private" in str(info.get("device")) or info.get("aws_type") == "private" else "public"
+    if "private" in str(info.get("device")) or info.get("aws_type") == "private":
+        return "private"
+    return "" if str(info.get("backend")).startswith("cuda") else "public"
 
 
 def group_results(groups: list[Group], place: str, options: Options | None = None) -> pd.DataFrame:

@@ -10,6 +10,10 @@ from urllib.parse import parse_qs, urlsplit
 TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d")
 
 
+def _time(row):
+    return row.get("metadata_info.timestamp") or row["granularity_bucket"]
+
+
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         url = urlsplit(self.path)
@@ -41,7 +45,7 @@ class Handler(BaseHTTPRequestHandler):
             return 200, {}, []
         tables = []
         for table in self.server.tables:
-            if rows := [row for row in table["rows"] if start <= row["metadata_info.timestamp"][:19] < end]:
+            if rows := [row for row in table["rows"] if start <= _time(row)[:19] < end]:
                 group = {name: table["groupInfo"][name] for name in query["group_table_by_fields"]}
                 tables.append({"groupInfo": group | {"total_rows": len(rows)}, "rows": rows})
         return 200, {}, tables
@@ -73,3 +77,14 @@ def table(model="mv3", backend="mps", device="Apple iPhone 15 (private)", arch="
     ]
     group = {"model": model, "backend": backend, "device": device, "arch": arch, "total_rows": len(rows)}
     return {"groupInfo": group, "rows": rows}
+
+
+def cuda_table(times, model="openai/whisper-small_non-quantized"):
+    """A table with the labels and metrics of ExecuTorch's cuda_benchmark.py, and a job at each time."""
+    rows = [
+        {"workflow_id": n, "job_id": 900 + n, "granularity_bucket": f"{time:%Y-%m-%dT%H}:00:00Z"}
+        | {"throughput(tokens/sec)": 200 - n % 3, "total_inference_time(ms)": 500 + n % 3, "model_load_time(ms)": 900}
+        for n, time in enumerate(times)
+    ]
+    group = {"model": model, "backend": "cuda-aoti", "device": "NVIDIA A10G", "arch": "580.82.07"}
+    return {"groupInfo": group | {"total_rows": len(rows)}, "rows": rows}

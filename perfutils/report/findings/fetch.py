@@ -1,14 +1,16 @@
 """What a fetched dataset holds, and where it is thin."""
 
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from pathlib import Path
 
 import pandas as pd
 
 from perfutils.report.finding import Finding
+from perfutils.sources.hud.reply import EXECUTORCH, PHONES_ENDED, Reply
 from perfutils.words import count, listing, percent
 
-__all__ = ["failed_runs", "few_runs", "idle_days", "stopped_series", "unmatched_tables"]
+__all__ = ["failed_runs", "few_runs", "idle_days", "missing_results", "stopped_series", "unmatched_tables"]
 
 _MATCH = ["benchmark", "backend", "device"]
 
@@ -23,7 +25,7 @@ def fetch_answer(
         found = f"{count(failed, 'run')} failed, and none measured anything" if failed else "nothing was measured"
         return f"In this range of time {found}.{stored}"
     sizes = [
-        f"{count(len(own), f'{pool} table')} with {count(int(own['rows'].sum()), 'row')}"
+        f"{count(len(own), f'{pool} table'.strip())} with {count(int(own['rows'].sum()), 'row')}"
         for pool, own in tables.groupby("pool")
     ]
     first, last = tables["first"].min(), tables["last"].max()
@@ -43,7 +45,7 @@ def fetch_answer(
 
 def fetch_figures(tables: pd.DataFrame, runs: pd.DataFrame) -> dict[str, str]:
     """The headline numbers."""
-    pools = {f"{pool.title()} tables": f"{(tables['pool'] == pool).sum():,}" for pool in ("private", "public")}
+    pools = {f"{pool} tables".strip().capitalize(): f"{size:,}" for pool, size in tables.groupby("pool").size().items()}
     return pools | {"Runs": f"{len(runs):,}", "Failed": f"{int(runs['failed'].sum()):,}"}
 
 
@@ -52,6 +54,7 @@ def fetch_findings(
 ) -> list[Finding]:
     """Failures, gaps, and tables with nothing to be compared with. The frames are a dataset's, of these names."""
     return [
+        *missing_results(runs),
         *failed_runs(runs),
         *idle_days(coverage),
         *stopped_series(tables),
@@ -62,18 +65,42 @@ def fetch_findings(
 
 def fetch_log(tables: pd.DataFrame, dropped: pd.DataFrame) -> str:
     """A line for each table that was kept, and for each reason for which rows were dropped."""
-    kept = [f"{one.pool} {one.sheet}: {one.table_name}, {count(one.rows, 'row')}" for one in tables.itertuples()]
+    kept = [
+        f"{one.pool or 'other'} {one.sheet}: {one.table_name}, {count(one.rows, 'row')}" for one in tables.itertuples()
+    ]
     lost = dropped.groupby("reason")["rows"].sum()
     return "\n".join([*kept, *(f"dropped {count(rows, 'row')}: {reason}" for reason, rows in lost.items())])
 
 
+def missing_results(runs: pd.DataFrame, reply: Reply | None = None) -> list[Finding]:
+    """Why the range of time that `reply` was asked for has no results, or none from phones."""
+    reply = reply or Reply([], "")
+    ours = (reply.repo, reply.benchmark_name) == EXECUTORCH
+    ended = f"ExecuTorch's phone jobs ended on {_day(PHONES_ENDED)}, and it has uploaded only CUDA runs since."
+    earlier = f"For phones, pass --end-time {PHONES_ENDED:%Y-%m-%d} or earlier."
+    if len(runs):
+        cuda = runs["pool"] == ""
+        detail = "Those are in no private or public pool, so they need no match."
+        late = cuda.any() or (reply.end is not None and reply.end > PHONES_ENDED and not reply.saved)
+        return [Finding("info", ended, detail, earlier if cuda.all() else "")] if ours and late else []
+    if reply.saved:
+        why, step = f"{reply.source} has no rows in it.", "Leave the range out to read the whole file."
+    elif reply.start and reply.start > pd.Timestamp.now("UTC"):
+        why, step = f"It starts in the future, on {_day(reply.start)}.", "Check --start-time, which is in UTC."
+    elif not ours:
+        why = f"The HUD has no benchmark {reply.benchmark_name} of {reply.repo} in it."
+        step = "Check --repo and --benchmark-name, letter case too, or widen the range."
+    elif reply.start and reply.start < PHONES_ENDED:
+        why, step = "None of ExecuTorch's phone jobs uploaded a result then.", "Widen the range."
+    else:
+        why, step = ended, f"{earlier} For CUDA runs, widen the range."
+    return [Finding("warning", "There are no results in this range of time.", why, step)]
+
+
 def failed_runs(runs: pd.DataFrame) -> list[Finding]:
     """Series that never measured anything, series that sometimes failed, and jobs that failed as a whole."""
-    if runs.empty:
-        hint = "Widen the range, and check --repo and --benchmark-name."
-        return [Finding("warning", "There are no results in this range of time.", "", hint)]
     if not runs["failed"].any():
-        return [Finding("good", f"None of the {count(len(runs), 'run')} failed.")]
+        return [Finding("good", f"None of the {count(len(runs), 'run')} failed.")] if len(runs) else []
     early = runs["os"].str.lower().isin(["ios", "android"])
     tally = runs[~early].groupby("series").agg(runs=("run", "size"), failed=("failed", "sum"), ok=("measured", "any"))
     tally = tally[tally["failed"] > 0]
@@ -107,7 +134,9 @@ def idle_days(coverage: pd.DataFrame) -> list[Finding]:
         if by_day.any() and len(idle := by_day.index[by_day == 0]):
             spells = [days for _, days in pd.Series(idle).groupby(idle - pd.to_timedelta(range(len(idle)), "D"))]
             spans = (" to ".join(dict.fromkeys([_day(days.iloc[0]), _day(days.iloc[-1])])) for days in spells)
-            headline = f"The {pool} devices measured nothing on {len(idle):,} of {count(len(by_day), 'day')}."
+            headline = (
+                f"The {f'{pool} devices'.strip()} measured nothing on {len(idle):,} of {count(len(by_day), 'day')}."
+            )
             step = (
                 "If the lab runs daily, check its schedule. A comparison of pools is fairest over days that both cover."
             )
@@ -161,5 +190,5 @@ def _names(names: Iterable[str], most: int = 2) -> str:
     return "; ".join(listed[:most]) + (f"; and {len(listed) - most:,} more" if listed[most:] else "")
 
 
-def _day(time: pd.Timestamp) -> str:
+def _day(time: datetime) -> str:
     return f"{time.day} {time:%b %Y}"

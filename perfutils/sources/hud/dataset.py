@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from perfutils import files
-from perfutils.formats.executorch import Group, group_results
+from perfutils.formats.executorch import POOLS, Group, group_results
 from perfutils.results import results_table, series_labels
 from perfutils.results.filters import Choice
 from perfutils.sources.hud import layouts
@@ -98,7 +98,7 @@ def select_tables(
 ) -> Dataset:
     """Keep the private tables that pass the filters, and the public tables that match those, without their failures.
 
-    A match has the same model, backend and device and, unless `any_os`, the same OS.
+    A match has the same model, backend and device and, unless `any_os`, the same OS. Tables in no pool need none.
     """
     tables = filter_tables(list_tables(reply), models, backends, device_pools)
     return take_tables(reply, match_pools(tables, on=LABELS[: 3 if any_os else 4]))
@@ -112,7 +112,9 @@ def take_tables(reply: Reply, tables: pd.DataFrame) -> Dataset:
     for row in kept.itertuples():
         table = reply.tables[row.Index]
         info = table["groupInfo"] | {"aws_type": row.pool}
-        pools[row.pool].append({"groupInfo": info, "rows": measured_rows(table), "table_name": row.table_name})
+        pools.setdefault(POOLS[row.pool], []).append(
+            {"groupInfo": info, "rows": measured_rows(table), "table_name": row.table_name}
+        )
     failure = tables["job_failed"].map({True: "job failed", False: "run failed"})
     dropped = tables.assign(
         reason=tables["reason"].mask(tables["reason"] == "", failure),

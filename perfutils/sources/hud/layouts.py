@@ -9,7 +9,7 @@ import pandas as pd
 
 from perfutils.errors import InputError
 from perfutils.files import replacing
-from perfutils.formats.executorch import Group
+from perfutils.formats.executorch import POOLS, Group
 from perfutils.words import visible
 
 OUTPUT_TYPES = ("excel", "csv", "json", "print", "df")
@@ -23,8 +23,8 @@ def write(pools: dict[str, list[Group]], folder: Path, output_type: str) -> list
         _write_text(folder / "benchmark_results.json", as_text(pools, "print") + "\n")
         return [folder / "benchmark_results.json"]
     written = []
-    for pool, tables in pools.items():
-        named = {f"table{number}": table for number, table in enumerate(tables, 1)}
+    for pool in POOLS.values():
+        named = {f"table{number}": table for number, table in enumerate(pools.get(pool, ()), 1)}
         if output_type == "excel":
             written += _write_workbook(folder / f"{pool}.xlsx", named)
         elif output_type == "csv":

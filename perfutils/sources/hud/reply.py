@@ -12,12 +12,14 @@ from perfutils.errors import InputError, ServiceError
 from perfutils.formats.base import File
 from perfutils.formats.executorch import Group, checked, groups_in
 from perfutils.formats.tables.dates import moment_of
-from perfutils.notes import note
+from perfutils.notes import note, warn
 from perfutils.results import parse_time
 from perfutils.services.hud import ADDRESSES, Hud
 
 TIME_KEYS = ("metadata_info.timestamp", "granularity_bucket")
 JOB_KEYS = ("workflow_id", "job_id", *TIME_KEYS)
+EXECUTORCH = ("pytorch/executorch", "ExecuTorch")
+PHONES_ENDED = datetime(2025, 11, 21, tzinfo=UTC)  # ExecuTorch removed its phone jobs that day.
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,9 @@ class Reply:
     source: str
     start: datetime | None = None
     end: datetime | None = None
+    repo: str = EXECUTORCH[0]
+    benchmark_name: str = EXECUTORCH[1]
+    saved: bool = False
 
 
 def fetch_reply(
@@ -50,14 +55,15 @@ def fetch_reply(
     start, end = _period(start_time, end_time, last)
     if saved is not None or not (start or end):
         saved = "sample:hud_reply" if saved is None else saved
-        tables = _saved_tables(saved)
-        return Reply(_within(tables, start, end) if start or end else tables, str(saved), start, end)
+        tables = _within(_saved_tables(saved), start, end) if start or end else _saved_tables(saved)
+        return Reply(tables, str(saved), start, end, repo, benchmark_name, saved=True)
     if start is None or end is None:
         raise InputError("--end-time needs a start. Pass --start-time or --last too.")
     if env not in ADDRESSES:
         raise InputError(f"there is no environment {env!r}. Choose from {', '.join(ADDRESSES)}.")
     hud = Hud(ADDRESSES[env] if base_url is None else base_url, repo, benchmark_name, timeout)
-    return Reply(_merged(_checked(reply, hud) for reply in hud.replies(start, end)), hud.base_url, start, end)
+    tables = _merged(_checked(reply, hud) for reply in hud.replies(start, end))
+    return Reply(tables, hud.base_url, start, end, repo, benchmark_name)
 
 
 def _period(start_time: str | None, end_time: str | None, last: str | None) -> tuple[datetime | None, datetime | None]:
@@ -108,13 +114,17 @@ def _checked(reply: list[Any], hud: Hud) -> list[Group]:
 
 
 def _within(tables: list[Group], start: datetime | None, end: datetime | None) -> list[Group]:
+    def moment(row: dict[str, Any]) -> datetime | None:
+        return moment_of(str(next((row[key] for key in TIME_KEYS if row.get(key)), "")))
+
     def is_inside(row: dict[str, Any]) -> bool:
-        moment = moment_of(str(next((row[key] for key in TIME_KEYS if row.get(key)), "")))
-        return moment is not None and (start is None or start <= moment) and (end is None or moment < end)
+        return (time := moment(row)) is not None and (start is None or start <= time) and (end is None or time < end)
 
     kept = [table | {"rows": rows} for table in tables if (rows := list(filter(is_inside, table["rows"])))]
-    if outside := sum(len(table["rows"]) for table in tables) - sum(len(table["rows"]) for table in kept):
-        note(f"{outside:,} of the saved reply's rows are outside the range of time.")
+    if outside := [moment(row) for table in tables for row in table["rows"] if not is_inside(row)]:
+        times = sorted(filter(None, outside))
+        span = f" They date from {times[0]:%Y-%m-%d} to {times[-1]:%Y-%m-%d}." if times else ""
+        (note if kept else warn)(f"{len(outside):,} of the saved reply's rows are outside the range of time.{span}")
     return _merged([kept])
 
 

@@ -10,7 +10,7 @@ from perfutils.formats.executorch import Group, pool_of
 from perfutils.formats.tables.titles import group_labels, without_pool
 from perfutils.notes import warn
 from perfutils.results.filters import Choice, as_list
-from perfutils.sources.hud.reply import JOB_KEYS, Reply
+from perfutils.sources.hud.reply import JOB_KEYS, PHONES_ENDED, Reply
 from perfutils.words import listing
 
 DEVICE_POOLS = {"apple_iphone_15_private": "iphone", "samsung_s22_private": "samsung"}
@@ -61,6 +61,8 @@ def filter_tables(
     for what, column, name in problems if len(leading) else []:
         present = sorted(set(leading[column]))
         problem = f"{kind} has the {what} {name!r}.{suggest(name, present)} There: {listing(present, 12)}."
+        if column == "device" and set(leading["pool"]) == {""}:
+            problem += f" ExecuTorch's phone jobs ended on {PHONES_ENDED:%Y-%m-%d}: choose an earlier range."
         if not passes[leading.index].any():
             raise InputError(f"no {problem}")
         warn(f"No {problem}")

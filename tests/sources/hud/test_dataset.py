@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from perfutils import InputError, read_results
-from perfutils.datasets import Reply, select_tables
+from perfutils.datasets import Reply, fetch_reply, list_tables, select_tables, take_tables
 from perfutils.report import charts, findings
-from tests.services.hud_server import table
+from tests.services.hud_server import cuda_table, serving, table
 
 GALAXY, PUBLIC = {"device": "Samsung Galaxy S22+ (private)", "arch": "Android 14"}, {"device": "Apple iPhone 15"}
 LAB = [
@@ -19,6 +19,7 @@ LAB = [
     table("org/Llama-1B", "qlora", "Samsung Galaxy S22+", "Android 12"),
     table(device="Pixel", arch="Android 15"),
 ]
+CUDA = cuda_table(pd.date_range("2025-12-01", periods=6))
 IPHONE, LLAMA = "mv3-mps-apple_iphone_15-ios_18.0", "org_llama_1b-qlora-samsung_galaxy_s22plus-android_1"
 
 
@@ -62,6 +63,51 @@ def test_with_no_private_tables_the_public_ones_stay(warnings_heard):
     assert "No private device has results." in all_findings(dataset)
 
 
+@pytest.mark.parametrize("output_type", ["excel", "csv", "json"])
+@pytest.mark.parametrize("phones", [[], LAB[:1]])
+def test_cuda_tables_are_kept_in_no_pool_with_or_without_phones(tmp_path, phones, output_type, warnings_heard):
+    dataset = select([*phones, CUDA])
+    dataset.write(tmp_path, output_type)
+    cuda = read_results(tmp_path, strict=True).query("backend == 'cuda-aoti'")
+    assert (set(cuda["pool"]), len(cuda)) == ({""}, 6 * 3)
+    assert cuda.loc[cuda["metric"] == "total_inference_time", "value"].sum() == 3006
+    assert (dataset.public, warnings_heard) == ([], [])
+    assert any("phone jobs ended on 21 Nov 2025" in headline for headline in all_findings(dataset))
+
+
+def test_filters_select_among_cuda_tables_too():
+    assert select([*LAB, CUDA], backends="cuda-aoti").tables["device"].tolist() == ["NVIDIA A10G"]
+    with pytest.raises(InputError, match="phone jobs ended on 2025-11-21"):
+        select([CUDA], device_pools="samsung_s22_private")
+
+
+def test_an_analysts_own_reason_leaves_a_table_out():
+    reply = Reply([table(days=range(1, 9)), table("short")], "the HUD")
+    tables = list_tables(reply)
+    tables.loc[tables["measured"] < 5, "reason"] = "too short"
+    dataset = take_tables(reply, tables)
+    assert dataset.dropped[["reason", "benchmark", "rows"]].to_numpy().tolist() == [["too short", "short", 3]]
+    assert set(dataset.results["benchmark"]) == {"mv3"}
+
+
+@pytest.mark.parametrize(
+    ("asked", "why"),
+    [
+        ({"start_time": "2026-01-01", "end_time": "2026-01-03"}, "phone jobs ended on 21 Nov 2025"),
+        ({"start_time": "2024-01-01", "end_time": "2024-01-03"}, "None of ExecuTorch's phone jobs uploaded"),
+        ({"start_time": "2125-01-01", "end_time": "2125-01-03"}, "starts in the future"),
+        ({"last": "2d", "benchmark_name": "executorch"}, "no benchmark executorch of pytorch/executorch"),
+        ({"start_time": "2001-01-01", "end_time": "2001-01-03", "saved": "sample:hud_reply"}, "has no rows in it"),
+    ],
+)
+def test_an_empty_range_says_why(asked, why, warnings_heard):
+    with serving(LAB) as server:
+        reply = fetch_reply(**asked, base_url=server.url)
+    (found,) = findings.fetch.missing_results(select_tables(reply).runs, reply)
+    assert why in found.detail
+    assert any("They date from" in text for text in warnings_heard) == ("saved" in asked)
+
+
 def test_filters_that_match_nothing(warnings_heard):
     with pytest.raises(InputError, match=r"no private table has the model 'mv'. Did you mean mv3\?"):
         select(models="mv")
@@ -73,7 +119,7 @@ def test_filters_that_match_nothing(warnings_heard):
 
 @pytest.mark.parametrize("output_type", ["excel", "csv", "json"])
 def test_files_read_back_and_replace_earlier_ones(tmp_path, output_type):
-    select(any_os=True).write(tmp_path, output_type)
+    select([*LAB, CUDA], any_os=True).write(tmp_path, output_type)
     dataset = select([table("=1+1", "<b>é</b>", 'a, "b" (private)', failed=[4])])
     dataset.write(tmp_path, output_type)
     expected = dataset.results.query("error == ''").drop(columns="source").reset_index(drop=True)

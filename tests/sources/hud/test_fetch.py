@@ -1,11 +1,13 @@
 """The whole command, against a HUD on loopback."""
 
 import json
+import re
+from pathlib import Path
 
 import pandas as pd
 
 from perfutils import assess_stability, open_store, read_results
-from tests.services.hud_server import serving, table
+from tests.services.hud_server import cuda_table, serving, table
 
 JUNE = ("--startTime", "2025-06-01T00:00:00", "--endTime", "2025-07-01T00:00:00")
 
@@ -49,6 +51,19 @@ def test_filters_csv_a_store_and_a_token(cli, tmp_path):
     assert all(headers["x-hud-internal-bot"] == "s3cret" for _, headers in server.requests)
     assert not any(b"s3cret" in path.read_bytes() for path in tmp_path.glob("out/fetch.*"))
     assert "<b>x</b>" not in (tmp_path / "out/fetch.html").read_text(encoding="utf-8")
+
+
+def test_the_manuals_examples_work_for_both_periods(cli, tmp_path):
+    manual = (Path(__file__).parents[3] / "docs/fetch.md").read_text(encoding="utf-8")
+    lines = [line.split()[1:] for text in re.findall(r"```text\n(.*?)```", manual, re.S) for line in text.splitlines()]
+    lately = pd.date_range(end=pd.Timestamp.now("UTC") - pd.Timedelta(hours=1), periods=10)
+    tables = [table(days=range(1, 11)), table(device="Apple iPhone 15", days=range(1, 11)), cuda_table(lately)]
+    with serving(tables) as server:
+        done = [cli(*line, *["--base-url", server.url] * (line[0] == "fetch"), cwd=tmp_path) for line in lines]
+    assert [(one.returncode, one.stderr) for one in done] == [(0, "")] * 4
+    assert "1 private table with 10 rows and 1 public table with 10 rows" in done[0].stdout
+    assert all(words in done[2].stdout for words in ("1 table with 10 rows", "other.xlsx", "phone jobs ended"))
+    assert "whisper-small" in done[3].stdout
 
 
 def test_bot_protection_exits_3_and_writes_nothing(cli, tmp_path):
