@@ -4,15 +4,24 @@ from perfutils.results.operators import operator_times
 from perfutils.stats.changepoints import find_change_points
 from perfutils.stats.compare.pairs import compare_context, compare_failures, pair_runs, unpaired_series
 from perfutils.stats.compare.verdicts import compare_causes, compare_runs, geometric_means
-from perfutils.stats.pools import compare_pools
 from perfutils.stats.providers import compare_providers, provider_operators
 from perfutils.stats.regressions.changes import list_causes, list_changes, list_drifts, list_unconfirmed
 from perfutils.stats.regressions.gate import judge_alerts
 from perfutils.stats.regressions.history import fit_levels, order_history
 from perfutils.stats.regressions.series import list_outages, list_series
-from perfutils.stats.stability import assess_stability, count_ratings, rank_stability, stability_runs
+from perfutils.stats.stability import (
+    StabilityRules,
+    assess_stability,
+    count_ratings,
+    measure_stability,
+    rank_stability,
+    rate_stability,
+)
+from perfutils.stats.stability.pools import compare_pools
+from perfutils.stats.stability.runs import stability_runs
 
 __all__ = [
+    "StabilityRules",
     "assess_stability",
     "compare_causes",
     "compare_context",
@@ -31,11 +40,13 @@ __all__ = [
     "list_outages",
     "list_series",
     "list_unconfirmed",
+    "measure_stability",
     "operator_times",
     "order_history",
     "pair_runs",
     "provider_operators",
     "rank_stability",
+    "rate_stability",
     "stability_runs",
     "unpaired_series",
 ]

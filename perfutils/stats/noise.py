@@ -8,13 +8,10 @@ from scipy.special import ndtri
 
 from perfutils.stats.changepoints import find_change_points
 from perfutils.stats.changepoints.robust import autocorrelation
-from perfutils.stats.drift import read_levels
 from perfutils.stats.intervals import LEVEL, MIN_RUNS, Floats, timer_step
 
 MAD_TO_SD = 1.4826  # For Gaussian noise, the standard deviation is this many median absolute deviations.
 SPIKE_STEPS = 3.5  # Among runs that mostly read the same, one this many steps of the timer away is a spike.
-PATTERN_RUNS = 10  # Fewer runs show no pattern.
-MIN_GAP, MIN_SPIKE = 0.02, 0.05  # Smaller features, as fractions of the value, are not worth a name.
 
 
 class Noise(NamedTuple):
@@ -24,10 +21,9 @@ class Noise(NamedTuple):
     typical: float = np.nan  # `typical_noise`, which every report gives as `noise_pct`.
     sd: float = np.nan  # The residuals' standard deviation, spikes and all.
     autocorrelation: float = 0.0  # 0 where chance alone could show as much.
-    pattern: str = ""
 
 
-def measure_noise(values: Floats, step: float = 0.0, cuts: list[int] | None = None) -> Noise:
+def measure_noise(values: Floats, cuts: list[int] | None = None) -> Noise:
     """The noise of finite `values` in history order. `cuts` are their change points, where those are known already."""
     if len(values) < MIN_RUNS:
         return Noise()
@@ -35,9 +31,7 @@ def measure_noise(values: Floats, step: float = 0.0, cuts: list[int] | None = No
     left = residuals(relative(values), cuts)
     rho = autocorrelation(left - left.mean())
     rho = rho if rho > ndtri(1 - LEVEL) / np.sqrt(len(left)) else 0.0
-    tick = step / size if (size := _size(values)) else 0.0
-    pattern = _pattern(values, left, len(cuts), tick)
-    return Noise(len(cuts), typical_noise(values, cuts), float(left.std(ddof=1)), rho, pattern)
+    return Noise(len(cuts), typical_noise(values, cuts), float(left.std(ddof=1)), rho)
 
 
 def typical_noise(values: Floats, cuts: list[int]) -> float:
@@ -73,31 +67,3 @@ def _size(values: Floats) -> float:
 
 def _robust_sd(left: Floats) -> float:
     return MAD_TO_SD * float(np.median(np.abs(left)))
-
-
-def _pattern(values: Floats, left: Floats, shifts: int, tick: float) -> str:
-    if len(values) < PATTERN_RUNS:
-        return ""
-    levels = read_levels(values)
-    drifted = sum(abs(levels.fitted[last] - levels.fitted[first]) for first, last in levels.drifts)
-    if drifted > sum(abs(levels.fitted[step] - levels.fitted[step - 1]) for step in levels.steps):
-        return "drifting"
-    if shifts:
-        return "shifted"
-    if _has_two_modes(left, tick):
-        return "two modes"
-    # A short series measures its own noise badly, so its spikes must stand further out.
-    far = max((4 + 20 / len(left)) * _robust_sd(left), MIN_SPIKE, 1.5 * tick)
-    return "spiky" if np.mean(np.abs(left) > far) >= 0.01 else "steady"
-
-
-def _has_two_modes(left: Floats, tick: float) -> bool:
-    """Whether the runs fall in two tight groups, each with a fair share of them, and little in between."""
-    n, ordered = len(left), np.sort(left)
-    below = np.arange(1, n)
-    split = 1 + int(np.argmax(np.cumsum(ordered - ordered.mean())[:-1] ** 2 / (below * (n - below))))
-    low, high = ordered[:split], ordered[split:]
-    gap = high.mean() - low.mean()
-    # Halving one bell curve gives a gap of 2.7 standard deviations, and halving a flat spread 3.5.
-    apart = gap > (3.7 + 8 / n + 250 / n**2) * max(low.std(), high.std())
-    return bool(apart and min(split, n - split) >= max(0.15 * n, 3) and gap > max(MIN_GAP, 1.5 * tick))

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from perfutils.report.charts.canvas import COLORS, figure, label, labels, row_figure
 from perfutils.report.charts.general import heatmap
-from perfutils.stats.stability import RATINGS, WINDOW
+from perfutils.stats.stability import RATINGS, WINDOW, round_score
 from perfutils.words import number
 
 _RATING_COLORS = dict(zip(RATINGS, [COLORS["good"], "#56B4E9", COLORS["warning"], COLORS["bad"]], strict=True))
@@ -39,7 +39,7 @@ def score_bars(series: pd.DataFrame, pairs: pd.DataFrame | None = None, count: i
         scores = shown["series"].map(pairs.set_index("series")["reference_score"])
         legend += axes.plot(scores, rows, "D", color=COLORS["ink"], markeredgecolor="white", ms=6, label="Reference")
     for place, score in enumerate(shown["score"]):
-        axes.text(107, place, number(score, 2), ha="right", va="center", in_layout=False)
+        axes.text(107, place, number(round_score(score)), ha="right", va="center", in_layout=False)
     axes.set_xticks([*RATINGS.values(), 100])
     axes.set(xlim=(0, 107.5), xlabel="Stability score")
     chart.legend(handles=legend, loc="outside upper right", ncols=6, columnspacing=1.2, handlelength=1.2)
@@ -55,7 +55,7 @@ def score_grid(series: pd.DataFrame, count: int = 20) -> Figure | None:
     models += series["resolution_limited"].groupby(models).transform("all").map({True: ", coarse timer", False: ""})
     grid = series["score"].groupby([models, series["device"].replace("", "unknown")]).mean().unstack()
     grid = grid.loc[grid.mean(axis=1).sort_values().index, grid.mean().sort_values().index]
-    return heatmap(grid.round(), unit="Stability score", count=count, cmap="RdBu", vmin=0, vmax=100)
+    return heatmap(np.floor(round_score(grid)), unit="Stability score", count=count, cmap="RdBu", vmin=0, vmax=100)
 
 
 def run_distributions(
@@ -122,7 +122,7 @@ def runs_over_time(series: pd.DataFrame, runs: pd.DataFrame, count: int = 6) -> 
 
 
 def _draw_series(axes: Axes, runs: pd.DataFrame) -> None:
-    dated = runs["time"].notna().all() and runs["time"].nunique() > len(runs) / 2
+    dated = runs["time"].is_monotonic_increasing and runs["time"].nunique() > len(runs) / 2
     x = runs["time"].dt.tz_localize(None).to_numpy() if dated else np.arange(1, len(runs) + 1)
     good = np.isfinite(runs["value"]).to_numpy()
     values, plot = runs["value"][good], partial(axes.plot, rasterized=len(runs) > _LONGEST_LINE)

@@ -3,7 +3,7 @@
 A notebook makes one call for all its findings, so that a copy which a user has edited gains those added later.
 """
 
-from perfutils.report.findings import fetch
+from perfutils.report.findings import fetch, stability
 from perfutils.report.findings.compare import (
     compare_answer,
     compare_digest,
@@ -27,10 +27,10 @@ from perfutils.report.findings.regressions import (
     regressions_findings,
     regressions_gate,
 )
-from perfutils.report.findings.stability.series import (
+from perfutils.report.findings.stability import stability_findings
+from perfutils.report.findings.stability.summary import (
     stability_answer,
     stability_figures,
-    stability_findings,
     stability_gate,
     stability_interpretation,
 )
@@ -61,6 +61,7 @@ __all__ = [
     "regressions_figures",
     "regressions_findings",
     "regressions_gate",
+    "stability",
     "stability_answer",
     "stability_figures",
     "stability_findings",

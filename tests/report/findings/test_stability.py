@@ -3,8 +3,11 @@ import pytest
 
 from perfutils import assess_stability, stats
 from perfutils.report import findings
-from perfutils.report.findings.stability.groups import pool_findings, ranking_findings
 from tests.stats.made_up import many, noisy, series, together
+
+
+def pool_findings(pairs, table):
+    return findings.stability.steadier_pool(pairs) + findings.stability.pairing_gaps(pairs, table)
 
 
 def assess(**benchmarks):
@@ -53,7 +56,7 @@ def test_findings_stay_few_however_many_series_there_are():
     table = assess_stability(many(noisy(np.random.default_rng(1), (60, 8), 0.3)))
     headlines = [found.headline for found in findings.stability_findings(table)]
     assert len(headlines) < 10
-    assert "58 more series are too noisy." in headlines
+    assert "58 more noisy series." in headlines
 
 
 def test_the_gate_needs_evidence_and_a_score(mixed):
@@ -95,5 +98,41 @@ def test_one_contrary_pair_does_not_overturn_a_clear_majority():
 
 
 def test_a_coarse_timer_does_not_win_the_ranking(mixed):
-    (found,) = ranking_findings(mixed)
+    (found,) = findings.stability.steadiest_groups(mixed)
     assert found.headline.startswith("The most stable model is quiet")
+
+
+def test_the_finding_and_the_table_name_the_same_steadiest_device():
+    devices = {"a": ([4] * 5, [10.1, 10.9, 10.4]), "b": ([10.1, 10.5, 10.3], [20.1, 21.0, 20.3])}
+    runs = [series(own, device=name, benchmark=f"m{n}") for name in devices for n, own in enumerate(devices[name])]
+    table = assess_stability(together(*runs))
+    ranking = stats.rank_stability(table, "device")
+    assert ranking["device"].tolist() == ["b", "a"] and ranking["mean_score"].idxmax() == 1
+    assert "The most stable device is b" in str(findings.stability.steadiest_groups(table))
+
+
+def test_a_coarse_timer_never_reads_excellent(mixed):
+    coarse = mixed[mixed["benchmark"] == "coarse"]
+    assert findings.stability.as_shown(coarse)["rating"].tolist() == ["Coarse timer"]
+    assert "Excellent" not in findings.stability_answer(coarse)
+    assert "too coarse" in findings.stability_gate(coarse, 90)[1]
+
+
+@pytest.mark.parametrize(
+    ("score", "words"),
+    [
+        (59.6, "Poor, with a score of 59.6:"),
+        (59.99, "Poor, with a score of 59.9:"),
+        (60 - 1e-12, "Moderate, with a score of 60:"),
+    ],
+)
+def test_a_score_never_reads_as_a_rating_that_it_missed(score, words):
+    rules = stats.StabilityRules()
+    figures = stats.measure_stability(stats.stability_runs(series([10.1, 10.2, 10.4])), rules)
+    table = stats.rate_stability(figures, figures["n"] * 0 + score, rules)
+    assert findings.stability_interpretation(table)[0].startswith(words)
+
+
+def test_the_gate_takes_a_filter_of_ones_own(mixed):
+    quiet = mixed[mixed["benchmark"] == "quiet"]
+    assert findings.stability_gate(quiet, 0, failing=quiet) == (False, "The notebook's own filter fails quiet.")

@@ -3,8 +3,7 @@ import pytest
 from scipy import stats
 
 from perfutils import assess_stability, read_results
-from perfutils.stats.pools import compare_pools
-from perfutils.stats.stability import stability_runs
+from perfutils.stats import compare_pools, stability_runs
 from tests.stats.made_up import many, noisy, series, together
 
 pytestmark = pytest.mark.filterwarnings("error")

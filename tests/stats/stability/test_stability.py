@@ -9,9 +9,9 @@ from scipy import stats
 
 from perfutils import InputError, assess_stability, read_results
 from perfutils.results import SERIES, results_table, runs_table
+from perfutils.stats import compare_pools, rank_stability, stability_runs
 from perfutils.stats.intervals import welch
-from perfutils.stats.stability import rank_stability, stability_runs
-from tests.stats.made_up import many, noisy, series, together
+from tests.stats.made_up import START, many, noisy, series, together
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -155,3 +155,41 @@ def test_ranking_puts_the_steadiest_group_first():
     ranking = rank_stability(table, "device")
     assert ranking[["device", "series"]].to_numpy().tolist() == [["b", 1], ["a", 2]]
     assert ranking["mean_score"][1] == pytest.approx(table.query("device == 'a'")["score"].mean())
+
+
+def test_row_order_does_not_matter_at_any_step():
+    rng = np.random.default_rng(4)
+    shifted = [*noisy(rng, 15), *noisy(rng, 15, level=70), "crash"]
+    results = together(series(shifted, pool="private"), series(noisy(rng, 20, 0.1), pool="public"))
+    runs = stability_runs(results)
+    table, mixed = assess_stability(runs), runs.sample(frac=1, random_state=0)
+    assert table["level_shifts"].tolist() == [1, 0]
+    pd.testing.assert_frame_equal(assess_stability(results.sample(frac=1, random_state=0)), table)
+    pd.testing.assert_frame_equal(assess_stability(mixed), table)
+    pd.testing.assert_frame_equal(compare_pools(table[::-1], mixed), compare_pools(table, runs))
+
+
+def test_noise_goes_by_commits_and_the_rolling_spread_by_time():
+    rng = np.random.default_rng(5)
+    values, order = np.array([*noisy(rng, 20, 0.01), *noisy(rng, 20, 0.01, level=130)]), rng.permutation(40)
+    measured = series(values[order])
+    measured = measured.assign(commit=order.astype(str), commit_time=START + pd.to_timedelta(order - 99, "D"))
+    (row,) = assess_stability(measured).itertuples()
+    assert (row.level_shifts, row.noise_pct) == (1, pytest.approx(assess(values).noise_pct))
+    assert row.rolling_std_mean == pytest.approx(measured["value"].rolling(5).std().mean())
+
+
+def test_categorical_text_gives_the_same_figures_and_stays_categorical():
+    rng = np.random.default_rng(6)
+    tables = [series([*noisy(rng, 12), "crash"], pool=pool, os="iOS 18") for pool in ("private", "public")]
+    plain = runs_table(together(*tables, series(["crash"], pool="private", os="iOS")))
+    runs = stability_runs(plain.astype(dict.fromkeys(plain.select_dtypes("str"), "category")))
+    assert runs.select_dtypes("str").empty
+    pd.testing.assert_frame_equal(table := assess_stability(runs), assess_stability(plain))
+    pd.testing.assert_frame_equal(compare_pools(table, runs), compare_pools(table, stability_runs(plain)))
+
+
+def test_a_spike_is_no_noise(shared):
+    table = assess_stability(read_results(shared / "executorch" / "private.xlsx"))
+    (row,) = table.query("benchmark == 'mv3' and backend == 'qnn_q8' and device.str.endswith('S22 5G')").itertuples()
+    assert row.noise_pct < 1 < 5 < row.cv_pct
