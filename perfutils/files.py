@@ -1,6 +1,5 @@
 """Finding, opening and replacing files, the same way for every reader and writer."""
 
-import codecs
 import glob
 import gzip
 import io
@@ -11,6 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -196,32 +196,12 @@ def check_size(size: int, place: Source, advice: str = _SPLIT) -> None:
 
 
 def decode(data: bytes) -> str:
-    """Text from bytes in UTF-8, UTF-16 or UTF-32 (with or without a BOM), or else Windows-1252."""
-    for mark, encoding in (
-        (codecs.BOM_UTF32_LE, "utf-32"),
-        (codecs.BOM_UTF32_BE, "utf-32"),
-        (codecs.BOM_UTF16_LE, "utf-16"),
-        (codecs.BOM_UTF16_BE, "utf-16"),
-    ):
-        if data.startswith(mark):
-            return data.decode(encoding, "replace")
-    head = data[:400]
-    for zeros, other, encoding in ((head[1::2], head[::2], "utf-16-le"), (head[::2], head[1::2], "utf-16-be")):
-        if zeros.count(0) > 0.6 * len(zeros) and other.count(0) < 0.1 * len(other):
-            return data.decode(encoding, "replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        # Only the bytes that are not UTF-8 are read as Windows-1252: one stray byte must not garble every µs.
-        return data.decode("utf-8-sig", "perfutils-legacy")
+    """Text from bytes: as a byte order mark says, else UTF-8, else Windows-1252."""
+    from bs4.dammit import UnicodeDammit
 
+    # Latin-1 takes the five bytes that Windows-1252 lacks, so the library never goes on to guess.
+    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup or ""
 
-def _as_legacy(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error("perfutils-legacy", _as_legacy)
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 
@@ -231,18 +211,10 @@ def check_depth(data: bytes | str, place: Source) -> None:
     raw = data.encode("utf-8", "replace") if isinstance(data, str) else bytes(data)
     if raw.count(b"[") + raw.count(b"{") <= MAX_DEPTH:
         return
-    import numpy as np
-
-    marks = np.frombuffer(raw.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE), np.uint8)
-    depth = quotes = 0
-    for start in range(0, len(marks), 1 << 22):
-        part = marks[start : start + (1 << 22)]
-        seen = np.cumsum(part == ord('"'), dtype=np.int32) + quotes
-        steps = np.isin(part, list(b"[{")).astype(np.int8) - np.isin(part, list(b"]}"))
-        levels = np.cumsum(steps * (seen % 2 == 0), dtype=np.int32) + depth
-        if levels.max() > MAX_DEPTH:
-            raise InputError(f"{place}: its JSON is nested deeper than the limit of {MAX_DEPTH} levels.")
-        depth, quotes = int(levels[-1]), int(seen[-1]) % 2
+    marks = raw.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE).replace(b'""', b"")
+    depths = accumulate(1 if mark in b"[{" else -1 for mark in b"".join(marks.split(b'"')[::2]))
+    if any(depth > MAX_DEPTH for depth in depths):
+        raise InputError(f"{place}: its JSON is nested deeper than the limit of {MAX_DEPTH} levels.")
 
 
 @contextmanager
