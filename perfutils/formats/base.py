@@ -32,8 +32,7 @@ _BINARY = (b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0")
 class Options:
     """How the user settled what a plain table leaves open."""
 
-    day_first: bool = False
-    month_first: bool = False
+    day_first: bool | None = None
     decimal_comma: bool | None = None
     tag_columns: tuple[str, ...] = ()
 

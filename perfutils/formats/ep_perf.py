@@ -8,7 +8,6 @@ import io
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from pathlib import Path
 
 import pandas as pd
@@ -16,6 +15,7 @@ import pandas as pd
 from perfutils.errors import InputError
 from perfutils.files import decode, read_bytes
 from perfutils.formats.base import Claim, File, Options, Reading, Run
+from perfutils.formats.logs import moment
 from perfutils.formats.tables.grid import csv_grid
 from perfutils.notes import note
 from perfutils.results import COLUMNS
@@ -141,7 +141,7 @@ class _Group:
             model, ep = row["model_name"], row["device"]
             mean = _number(row["average_latency_ms"], place, "average_latency_ms")
             run = seen[model, ep, mean] = self._new(model, ep)
-            run.context["onnxruntime"], run.time = row["version"], _time(row.get("datetime", ""), place)
+            run.context["onnxruntime"], run.time = row["version"], moment(place, row.get("datetime"))
             run.add("latency", mean, "ms", model)
             for header, metric in _PERCENTILES.items():
                 if row.get(header):
@@ -209,11 +209,3 @@ def _number(text: str, place: str, header: str) -> float:
         return float(text)
     except ValueError:
         raise InputError(f'{place}, column "{header}": "{text[:40]}" is not a number. Mend or empty it.') from None
-
-
-def _time(text: str, place: str) -> datetime | None:
-    try:
-        moment = datetime.fromisoformat(text) if text else None
-    except ValueError:
-        raise InputError(f'{place}, column "datetime": "{text[:40]}" is not an ISO time. Mend or empty it.') from None
-    return moment and (moment if moment.tzinfo else moment.replace(tzinfo=UTC))

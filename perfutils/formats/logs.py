@@ -3,19 +3,18 @@
 import csv
 import re
 from collections.abc import Mapping
-from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import PurePosixPath
 from typing import Any
 
 from perfutils.formats.base import File, Run
 from perfutils.notes import warn
+from perfutils.results.times import moment_of
 from perfutils.words import listing
 
 NUMBER = r"(-?(?:\d++(?:\.\d*+)?(?:[eE][-+]?\d++)?|nan|inf))(?![,.]\d)"
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*+[ -/]*+[@-~]|\x00")
-_DATES = ("%Y/%m/%d-%H:%M:%S", "%Y/%m/%d %H:%M:%S", "%m/%d/%Y-%H:%M:%S", "%m/%d/%y %H:%M:%S", "%a %b %d %H:%M:%S %Y")
 _GENERIC_NAMES = frozenset({"", ".", "..", "/", "model", "models", "engine", "onnx", "tflite", "tmp"})
 
 
@@ -88,13 +87,11 @@ def model_name(path: Any) -> str:
     return "/".join(filter(None, [folder, file.stem]))
 
 
-def moment(file: File, text: Any) -> datetime | None:
+def moment(file: File | str, text: Any) -> datetime | None:
     """The time that a tool printed, taken as UTC unless it names an offset. None if it printed none."""
     if not isinstance(text, str) or not text:
         return None
-    for layout in (None, *_DATES):
-        with suppress(ValueError, OverflowError):
-            time = datetime.strptime(text, layout) if layout else datetime.fromisoformat(text)
-            return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-    warn(f"{file}: {text[:40]!r} is not a time as its tool writes one, so that time is unknown.")
-    return None
+    # Only trtexec's 03/04/2025-12:00:00 and Google Benchmark's 03/04/25 12:00:00 are known to have the month first.
+    if not (time := None if re.match(r"\d\d?\D\d\d?\D\d{4}(?!-)", text) else moment_of(text, day_first=False)):
+        warn(f"{file}: {text[:40]!r} is not a time as its tool writes one, so that time is unknown.")
+    return time

@@ -52,7 +52,7 @@ def read_results(
     """
     if day_first and month_first:
         raise InputError("--day-first and --month-first contradict each other. Pass one.")
-    options = Options(day_first, month_first, decimal_comma, tuple(as_list(tag_columns)))
+    options = Options(day_first if day_first or month_first else None, decimal_comma, tuple(as_list(tag_columns)))
     labels = check_labels(labels)
     listed = _listed(sources)
     paths = [source for source in listed if not isinstance(source, Store | pd.DataFrame)]

@@ -140,7 +140,7 @@ def _upload(tables: "dict[str, Rows]", flags: Flags) -> None:
     if absent := [name for name, schema in schemas.items() if not schema]:
         hint = suggest(absent[0], set(database.tables()) - set(tables)) or " `post` creates none: see docs/kusto.md."
         raise InputError(f"{database.address}: there is no table {', '.join(absent)}.{hint}")
-    options = Options(flags.day_first, flags.month_first, flags.decimal_comma)
+    options = Options(flags.day_first if flags.day_first or flags.month_first else None, flags.decimal_comma)
     fitted = {name: fit(rows, name, schemas[name], options, flags.by_position) for name, rows in tables.items()}
 
     checks = queue_all(database, fitted, schemas, confirm=flags.wait)

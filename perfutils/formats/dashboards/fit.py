@@ -14,9 +14,10 @@ from perfutils.errors import InputError
 from perfutils.formats.base import Options
 from perfutils.formats.dashboards.rows import Rows
 from perfutils.formats.tables.cells import is_nothing
-from perfutils.formats.tables.dates import moment_of, read_times
+from perfutils.formats.tables.dates import read_times
 from perfutils.formats.tables.numbers import numbers_in, settle
 from perfutils.formats.tables.table import Column, Table, short
+from perfutils.results.times import moment_of
 
 _NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.IGNORECASE)
 _TRUTH = {"true": True, "1": True, "1.0": True, "yes": True, "false": False, "0": False, "0.0": False, "no": False}
@@ -71,8 +72,7 @@ def _convert(table: Table, column: Column, kind: str, numbers: np.ndarray, optio
         return each(lambda _, text: _TRUTH[text.lower()], pa.bool_())
     if kind == "datetime":
         each(lambda _, text: _demand(moment_of(text) or moment_of(text, day_first=False)), pa.timestamp("us", "UTC"))
-        day_first = True if options.day_first else False if options.month_first else None
-        return pa.array(read_times(table, column, day_first), pa.timestamp("us", "UTC"), from_pandas=True)
+        return pa.array(read_times(table, column, options.day_first), pa.timestamp("us", "UTC"), from_pandas=True)
     if kind in _CHECKED_TEXT:
         return each(lambda _, text: _CHECKED_TEXT[kind](text), pa.string())
 

@@ -81,5 +81,5 @@ def number_of(text: str) -> Number | None:
         return Number(value("."), value("."), unit)
     if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", match["digits"]) and not match["exponent"]:
         return Number(value("."), value(","), unit)
-    mark = last if digits.count(last) == 1 else ",."[last == ","]
+    mark = last if digits.count(last) == 1 else "," if last == "." else "."
     return Number(value(mark), value(mark), unit, mark)

@@ -54,8 +54,7 @@ class _Part:
         self.labels = {name: self._label(name) for name in _TEXTS}
         self._move_pool()
         self.labels |= {"tags": self._mapping("tag", "tags"), "context": self._mapping("context", "context")}
-        day_first = True if options.day_first else False if options.month_first else None
-        self.times = {name: self._times(name, day_first) for name in ("time", "commit_time")}
+        self.times = {name: self._times(name, options.day_first) for name in ("time", "commit_time")}
         self.given = self._given_runs()
         sample = roles.one("sample")
         self.samples = roles.numbers(sample).with_point[sample.codes] if sample else None

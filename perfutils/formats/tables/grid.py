@@ -120,7 +120,7 @@ def csv_grid(text: str, place: str) -> Grid:
 def _find_separator(text: str) -> str:
     """The separator that gives the most lines the width of a line of words, which would be their header."""
 
-    def merit(separator: str) -> tuple[int, int]:
+    def score(separator: str) -> tuple[int, int]:
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
         rows = [row for row in islice(reader, 200) if len(row) > 1]
         widths = Counter(map(len, rows))
@@ -130,9 +130,9 @@ def _find_separator(text: str) -> str:
         return max(((widths[width] * (1 if glued else 2), width) for width in headed), default=(0, 0))
 
     csv.field_size_limit(MAX_BYTES)
-    merits = {separator: merit(separator) for separator in _SEPARATORS if separator in text}
-    best = max(merits, key=merits.__getitem__, default=",")
-    if merits and merits[best][0] == 0:  # One column, whose commas are decimal marks; or no header at all.
+    scores = {separator: score(separator) for separator in _SEPARATORS if separator in text}
+    best = max(scores, key=scores.__getitem__, default=",")
+    if scores and scores[best][0] == 0:  # One column, whose commas are decimal marks; or no header at all.
         return ";" if best == "," and "," not in text.strip().splitlines()[0] else best
     return best
 

@@ -99,20 +99,20 @@ def _find_header(grid: Grid) -> int | None:
     length = Counter(len(grid.rows[row]) for row, _ in numbers).most_common(1)[0][0]
 
     first_measured = next((row for row, texts in words if any(map(is_measured, texts))), -1)
-    fresh = first_measured if first_measured > 0 and not _texts(grid.rows[first_measured - 1]) else None
+    after_gap = first_measured if first_measured > 0 and not _texts(grid.rows[first_measured - 1]) else None
 
-    def merit(row: int, texts: list[str]) -> tuple[int, ...]:
+    def score(row: int, texts: list[str]) -> tuple[int, ...]:
         named, fits = len(set(texts) - {""}), len(grid.rows[row]) == length
         is_title = not _texts(grid.rows[row + 1]) or (usual == 1 and row + 1 != numbers[0][0])
-        return min(named, max(usual - 1, 2)), fits, min(named, usual), row == fresh, not is_title
+        return min(named, max(usual - 1, 2)), fits, min(named, usual), row == after_gap, not is_title
 
     # Numbers above a header are details such as "Runs, 10": narrower than it, or set off by an empty row.
     candidates = [
         (row, texts)
         for row, texts in words
-        if row < numbers[-1][0] and (row == fresh or all(len(one) < len(texts) for at, one in numbers if at < row))
+        if row < numbers[-1][0] and (row == after_gap or all(len(one) < len(texts) for at, one in numbers if at < row))
     ]
-    return max(candidates, key=lambda one: merit(*one))[0]
+    return max(candidates, key=lambda one: score(*one))[0]
 
 
 def _names(grid: Grid, header: int) -> tuple[list[str], int]:
@@ -164,7 +164,7 @@ def _under_groups(names: list[str], groups: list[str]) -> list[str]:
     return joined
 
 
-def _sorted_out(grid: Grid, width: int, header: Sequence[str], body: int) -> Iterator[tuple[np.ndarray, int | None]]:
+def _stretches(grid: Grid, width: int, header: Sequence[str], body: int) -> Iterator[tuple[np.ndarray, int | None]]:
     """The filled rows in order: each stretch that is plainly data, with the row after it if that needs a look."""
 
     def among(cells: list[pa.Array], words: Iterable[str]) -> np.ndarray:
@@ -192,7 +192,7 @@ def _data_rows(grid: Grid, width: int, top: int, body: int) -> tuple[np.ndarray,
     kept = array("q")
     skipped: dict[str, list[int]] = {"comment": [], "summary": [], "note": [], "cut": [], "short": []}
     following, early = None, cache(lambda row: _texts(grid.rows[row]) + [""] * width)
-    for plain, index in _sorted_out(grid, width, header, body):
+    for plain, index in _stretches(grid, width, header, body):
         kept.frombytes(plain.astype(np.int64).tobytes())
         if index is None:
             continue
@@ -226,7 +226,7 @@ def _data_rows(grid: Grid, width: int, top: int, body: int) -> tuple[np.ndarray,
             kept.append(index)
             if len(row) < len(_texts(header)):
                 skipped["short"].append(index)
-    _tell(grid, skipped)
+    _report_skipped(grid, skipped)
     return np.asarray(kept), following
 
 
@@ -263,7 +263,7 @@ def _line_word(grid: Grid) -> str:
     return "row" if grid.sheet else "line"
 
 
-def _tell(grid: Grid, skipped: dict[str, list[int]]) -> None:
+def _report_skipped(grid: Grid, skipped: dict[str, list[int]]) -> None:
     for kind, say, what in (
         ("comment", note, "passed over a comment"),
         ("summary", warn, "skipped a row that sums up the others"),

@@ -18,7 +18,7 @@ FAILURE = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 BARE = r"-?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?"
-_DOUBTFUL = r"-?[1-9]\d{0,2}[.,]\d{3}"
+_AMBIGUOUS = r"-?[1-9]\d{0,2}[.,]\d{3}"
 
 
 @dataclass
@@ -49,11 +49,11 @@ def numbers_in(column: Column) -> Numbers:
     values = digits.cast("float64").to_numpy()
     bare = np.isfinite(values)
     values = np.where(bare, values, np.nan)
-    doubtful = column.matching(_DOUBTFUL) & ~typed
+    ambiguous = column.matching(_AMBIGUOUS) & ~typed
     has = {mark: pc.match_substring(column.distinct, mark).to_numpy(zero_copy_only=False) for mark in ".,"}
-    thousands = np.round(np.where(doubtful, values, 0) * 1000)
-    with_point, with_comma = (np.where(doubtful & has[mark], thousands, values) for mark in ",.")
-    marks = {mark for mark in ".," if (has[mark] & bare & ~doubtful & ~typed).any()}
+    thousands = np.round(np.where(ambiguous, values, 0) * 1000)
+    with_point, with_comma = (np.where(ambiguous & has[mark], thousands, values) for mark in ",.")
+    marks = {mark for mark in ".," if (has[mark] & bare & ~ambiguous & ~typed).any()}
 
     others, words, units = column.among(~bare), {}, {}
     cells = _with_known_units(list(map(number_of, others.values())), bool(bare.any()))
@@ -84,16 +84,16 @@ def _with_known_units(cells: list[Number | None], has_bare: bool) -> list[Number
 
 def settle(table: Table, columns: dict[Column, Numbers], decimal_comma: bool | None) -> dict[Column, np.ndarray]:
     """The value of each distinct cell. The decimal mark is the column's own, else the user's, else the table's."""
-    doubts = {column: np.flatnonzero(abs(one.with_point - one.with_comma) > 0) for column, one in columns.items()}
+    ambiguous = {column: np.flatnonzero(abs(one.with_point - one.with_comma) > 0) for column, one in columns.items()}
     proven = {mark for one in columns.values() for mark in one.marks}
-    written = {mark for column, cells in doubts.items() for mark in ".," if _holds(column, cells, mark)}
-    asked = set() if decimal_comma is None else {",."[not decimal_comma]}
+    written = {mark for column, cells in ambiguous.items() for mark in ".," if _holds(column, cells, mark)}
+    asked = set() if decimal_comma is None else {"," if decimal_comma else "."}
     values = {}
     for column, numbers in columns.items():
         evidence = next((marks for marks in (numbers.marks, asked) if len(marks) == 1), proven) or {"."}
         is_open = len(evidence) > 1 or not (numbers.marks or asked or proven)
-        if len(doubts[column]) and is_open:
-            evidence = {_guess(table, column, numbers, int(doubts[column][0]), written | proven, bool(proven))}
+        if len(ambiguous[column]) and is_open:
+            evidence = {_guess(table, column, numbers, int(ambiguous[column][0]), written | proven, bool(proven))}
         values[column] = numbers.with_comma if evidence == {","} else numbers.with_point
     return values
 

@@ -8,12 +8,13 @@ import numpy as np
 
 from perfutils.formats.tables import vocabulary as words
 from perfutils.formats.tables.cells import is_nothing, text_of
-from perfutils.formats.tables.dates import CLOCK, is_date, moment_of
+from perfutils.formats.tables.dates import CLOCK, is_date
 from perfutils.formats.tables.numbers import FAILURE, Numbers, numbers_in
 from perfutils.formats.tables.table import Column, Table, short
 from perfutils.formats.tables.vocabulary import failure_in, is_measured, is_setting, key_of, metric_of
 from perfutils.notes import warn
 from perfutils.results.metrics import plain_name
+from perfutils.results.times import moment_of
 
 
 class Roles:

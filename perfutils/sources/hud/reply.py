@@ -11,9 +11,9 @@ from perfutils import files
 from perfutils.errors import InputError, ServiceError
 from perfutils.formats.base import File
 from perfutils.formats.executorch import Group, checked, groups_in
-from perfutils.formats.tables.dates import moment_of
 from perfutils.notes import note, warn
 from perfutils.results import parse_time
+from perfutils.results.times import moment_of
 from perfutils.services.hud import ADDRESSES, Hud
 
 TIME_KEYS = ("metadata_info.timestamp", "granularity_bucket")

@@ -48,7 +48,7 @@ def test_a_cell_that_would_become_null_or_another_number_is_refused(kind, cell):
 def test_an_ambiguous_date_takes_a_flag():
     with pytest.raises(InputError, match="--day-first"):
         column("datetime", "03/04/2025")
-    assert column("datetime", "03/04/2025", month_first=True) == [datetime(2025, 3, 4, tzinfo=UTC)]
+    assert column("datetime", "03/04/2025", day_first=False) == [datetime(2025, 3, 4, tzinfo=UTC)]
 
 
 @given(st.lists(st.floats(allow_nan=False), min_size=1))

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from perfutils import InputError
 from perfutils.formats.tables.cells import number_of
-from perfutils.formats.tables.dates import moment_of
+from perfutils.results.times import moment_of
 
 
 @pytest.mark.parametrize(
