@@ -23,18 +23,10 @@ import pandas as pd
 from perfutils.files import decode
 from perfutils.formats.json_text import Documents, find_documents
 from perfutils.notes import warn
+from perfutils.results.plain.table import Options
 from perfutils.results.tags import as_text
 
 _BINARY = (b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0")
-
-
-@dataclass(frozen=True)
-class Options:
-    """How the user settled what a plain table leaves open."""
-
-    day_first: bool | None = None
-    decimal_comma: bool | None = None
-    tag_columns: tuple[str, ...] = ()
 
 
 @dataclass
@@ -43,7 +35,7 @@ class File:
 
     path: Path
     data: bytes
-    options: Options = Options()
+    options: Options = field(default_factory=Options)
 
     def __str__(self) -> str:
         return str(self.path)

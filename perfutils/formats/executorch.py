@@ -9,12 +9,12 @@ import pandas as pd
 
 from perfutils.errors import InputError
 from perfutils.formats.base import File, Options
-from perfutils.formats.tables.convert import results_of
 from perfutils.formats.tables.records import record_table
-from perfutils.formats.tables.roles import Roles
 from perfutils.formats.tables.titles import group_labels
 from perfutils.notes import warn
 from perfutils.results import results_table
+from perfutils.results.plain.convert import results_of
+from perfutils.results.plain.roles import Roles
 
 Group = dict[str, Any]
 """One table of a reply: `groupInfo` (model, backend, device, arch) and its `rows`."""
@@ -75,5 +75,5 @@ def group_results(groups: list[Group], place: str, options: Options | None = Non
         if group["rows"]:
             table = record_table(group["rows"], f"{place}, table {number}")
             table.labels = group_labels(group["groupInfo"]) | {"pool": pool_of(group)}
-            tables.append(Roles(table, options.tag_columns))
+            tables.append(Roles(table, options))
     return results_of(tables, place, options) if tables else results_table()

@@ -7,7 +7,7 @@ from typing import Any
 from perfutils.formats import logs
 from perfutils.formats.base import File, Run
 from perfutils.notes import warn
-from perfutils.results.metrics import plain_name
+from perfutils.results.names import plain_name
 from perfutils.results.tags import as_text
 
 # `extra_info` is free-form. What is not named like this is taken as a setting, since pooling two benchmarks

@@ -130,6 +130,7 @@ class _Reader:
     def _read_with_care(self, block: Block) -> None:
         """Go event by event, to tell the end of the list from a cut file, a wrong guess or damage."""
         path, data = self._events.path, block.text()
+        data = data.rstrip(bytes(range(128, 256))) if block.last else data  # A cut may fall inside a character.
         check_depth(data, path)
         walk, valid = _walk(data), data.decode("utf-8", "ignore").encode() == data
         if (walk.fault or not valid) and (mended := mend(data)) != data:

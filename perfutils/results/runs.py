@@ -7,6 +7,8 @@ import pandas as pd
 
 from perfutils.errors import InputError
 from perfutils.results.columns import IDENTITY, RUN_COLUMNS, RUN_KEY, SERIES, first_rows, group_ids
+from perfutils.results.plain.frames import flat
+from perfutils.results.table import results_table
 
 Statistic = str | Callable[[pd.Series], float]
 
@@ -14,7 +16,7 @@ _COPIED = [name for name in RUN_COLUMNS if name not in ("time", "value", "sample
 
 
 def runs_table(results: pd.DataFrame, split_lone: bool = False, statistic: Statistic = "median") -> pd.DataFrame:
-    """Reduce a results table to a row per series and run. A runs table comes back unchanged.
+    """Reduce a results table, or any frame of results, to a row per series and run. A runs table comes back unchanged.
 
     Stores reproduce this definition exactly. "First" means first to arrive, which is the order of `results`.
 
@@ -28,12 +30,29 @@ def runs_table(results: pd.DataFrame, split_lone: bool = False, statistic: Stati
     With `split_lone`, where only one run of a series has values, each of its samples stands as a run, in order of
     arrival. The extra column `from_samples` marks those rows.
     """
-    if "samples" in results.columns:
+    results = as_table(results)
+    if is_runs_table(results):
         return results
     if not callable(statistic) and statistic not in ("median", "mean", "min", "max"):
         raise InputError(f"a run's statistic is median, mean, min, max or a function, not {statistic!r}.")
     runs = in_time_order(_reduce(results, group_ids(results, RUN_KEY), statistic))
     return split_runs(runs, lone_runs(runs), results) if split_lone else runs
+
+
+def as_table(frame: pd.DataFrame) -> pd.DataFrame:
+    """A results or runs table as it is, and any other frame as the results table that it holds."""
+    if isinstance(frame, pd.Series) or any(frame.index.names):
+        frame = flat(frame)
+    return frame if is_runs_table(frame) or _has(frame, [*_COPIED, "value", "error"]) else results_table(frame)
+
+
+def is_runs_table(frame: pd.DataFrame) -> bool:
+    return _has(frame, [*SERIES, "value", "samples"])
+
+
+def _has(frame: pd.DataFrame, columns: list[str]) -> bool:
+    """Whether a frame has these columns, and has not lost its types in a trip through text."""
+    return {"time", *columns} <= set(frame.columns) and isinstance(frame["time"].dtype, pd.DatetimeTZDtype)
 
 
 def split_runs(runs: pd.DataFrame, chosen: np.ndarray, results: pd.DataFrame) -> pd.DataFrame:

@@ -22,6 +22,9 @@ from perfutils.results.columns import (
     map_text,
 )
 from perfutils.results.ids import MADE_ID, run_ids
+from perfutils.results.plain.convert import read_frame
+from perfutils.results.plain.frames import flat
+from perfutils.results.plain.table import Options
 from perfutils.results.tags import as_text, encode_tags, tidy_tags
 from perfutils.results.units import conversion, rescale, split_unit
 from perfutils.words import listing
@@ -29,14 +32,27 @@ from perfutils.words import listing
 _MOST_BY_CHANCE = 4  # A file that shares more values than this with another is surely its copy.
 
 
-def results_table(rows: pd.DataFrame | Iterable[Mapping[str, Any]] = ()) -> pd.DataFrame:
-    """A valid results table from a frame or dicts that have some of its columns. A valid one comes back equal.
+def results_table(
+    rows: pd.DataFrame | Iterable[Mapping[str, Any]] = (), options: Options | None = None
+) -> pd.DataFrame:
+    """A valid results table from any DataFrame, or from dicts with some of its columns. A valid one comes back equal.
 
-    Missing text is "", and `tags` and `context` may be dicts. A unit in brackets moves from `metric` to `unit`;
-    times become ms and sizes MiB. A row with an `error` has no value. A row with no `run` is a run of its own,
-    and rows with no `sample` are numbered from 0 within their series, run, commit and time.
+    A frame is read as its CSV file would be, index included, unless it has `metric` or `error` and only this table's
+    columns. Those are taken as they are: missing text is "", and `tags` and `context` may be dicts. A unit in brackets
+    moves from `metric` to `unit`; times become ms and sizes MiB. A row with an `error` has no value. A row with no
+    `run` is a run of its own, and rows with no `sample` are numbered from 0 within their series, run, commit and time.
     """
-    given = rows.reset_index(drop=True) if isinstance(rows, pd.DataFrame) else pd.DataFrame(list(rows), dtype=object)
+    if not isinstance(rows, pd.DataFrame | pd.Series):
+        given = pd.DataFrame(list(rows), dtype=object)
+    elif set(COLUMNS) < set((given := flat(rows)).columns):
+        note(f"Of the results table's columns, did not use {listing(given.columns.difference(COLUMNS), 10)}.")
+        given = given[COLUMNS]
+    elif not len(given):
+        given = pd.DataFrame()
+    elif not (
+        set(given.columns) <= set(COLUMNS) and ("metric" in given or ("error" in given and "value" not in given))
+    ):
+        given = read_frame(given, options or Options())
     _check_columns(given)
     blank = pd.Series(pd.array([""], dtype="str").repeat(len(given)))  # Its copies share their memory.
     columns = {name: _text(given[name]) if name in given else blank.copy() for name in TEXT_COLUMNS}

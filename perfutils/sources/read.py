@@ -17,8 +17,10 @@ from perfutils.notes import warn
 from perfutils.results import Filters, drop_duplicates, narrowing, results_table, runs_table, select_metric
 from perfutils.results.filters import Choice, as_list
 from perfutils.results.labels import apply_labels, check_labels
-from perfutils.results.runs import Statistic, lone_runs, split_runs
+from perfutils.results.plain.frames import flat
+from perfutils.results.runs import Statistic, is_runs_table, lone_runs, split_runs
 from perfutils.stores import Store, is_store, open_store
+from perfutils.words import listing
 
 Source: TypeAlias = str | os.PathLike[str] | Store | pd.DataFrame
 
@@ -43,8 +45,9 @@ def read_results(
     tag_columns: Choice = None,
     **labels: Any,
 ) -> pd.DataFrame:
-    """The results table, a row per sample, of files, folders, globs, stores or frames. Content tells the format.
+    """The results table, a row per sample, of files, folders, globs, stores or DataFrames.
 
+    Content tells a file's format, and a DataFrame is read as its CSV file would be, index included.
     A named file that cannot be read is an InputError. One in a folder is skipped with a warning, unless `strict`.
     `day_first`, `month_first`, `decimal_comma` and `tag_columns` settle what a plain table leaves open.
     Labels override the files: `model`, `backend`, `device`, `os`, `pool`, `commit`, `commit_time`, `branch` and
@@ -58,7 +61,7 @@ def read_results(
     paths = [source for source in listed if not isinstance(source, Store | pd.DataFrame)]
     found = _outside_stores(files.expand(*paths))
     tables = [store.read() for store in listed if isinstance(store, Store)]
-    tables += [results_table(frame) for frame in listed if isinstance(frame, pd.DataFrame)]
+    tables += [results_table(frame, options) for frame in listed if isinstance(frame, pd.DataFrame)]
     if found:
         table, skipped = read_files(found, options, strict)
         if skipped and table.empty and not tables:
@@ -109,13 +112,14 @@ def read_runs(
         until=until,
     )
     listed = _listed(sources)
-    labelled = options.keys() - set(_FILE_OPTIONS)
-    if len(listed) == 1 and isinstance(listed[0], Store) and not labelled:
+    labels = {name: value for name, value in options.items() if name not in _FILE_OPTIONS}
+    if len(listed) == 1 and isinstance(listed[0], Store) and not labels:
         origin: Store | _Table = listed[0]
-    elif len(listed) == 1 and isinstance(listed[0], pd.DataFrame) and "samples" in listed[0]:
-        origin, split_lone = _Table(listed[0]), False
+    elif len(listed) == 1 and isinstance(listed[0], pd.DataFrame) and is_runs_table(listed[0]):
+        origin, split_lone = _Table(_relabelled(listed[0], labels)), False
     else:
-        origin = _Table(read_results(*listed, **options))
+        results = read_results(*listed, **{name: options[name] for name in options.keys() - labels.keys()})
+        origin = _Table(drop_duplicates(_relabelled(results, labels)) if labels else results)
 
     # A store works out medians in its own engine. Any other statistic needs the samples.
     runs = (origin.read if samples or statistic != "median" else origin.runs)(**asdict(filters))
@@ -143,6 +147,17 @@ def read_runs(
     return narrowing.with_whole_commits(narrowing.with_units_apart(narrowing.without_tags(runs, ignored)))
 
 
+def _relabelled(table: pd.DataFrame, labels: dict[str, Any]) -> pd.DataFrame:
+    """`table` under the labels, with a warning where one is more likely a filter that lacks its "s"."""
+    for label, column in (("model", "benchmark"), ("backend", "backend"), ("device", "device")):
+        if labels.get(label) and len(names := sorted(set(table[column].unique()) - {""})) > 1:
+            warn(
+                f"{label}={labels[label]!r} is a label, and renames {listing(names)} alike. "
+                f"To read only that one, pass {label}s={labels[label]!r}."
+            )
+    return apply_labels(table, check_labels(labels))
+
+
 class _Table:
     """A table in memory that answers as a store does."""
 
@@ -162,7 +177,9 @@ def _listed(sources: Iterable[Any]) -> list[Source]:
     for source in sources:
         if isinstance(source, str | os.PathLike):
             listed.append(open_store(source) if is_store(source) or _is_address(source) else source)
-        elif isinstance(source, Store | pd.DataFrame):
+        elif isinstance(source, pd.DataFrame) or (isinstance(source, pd.Series) and source.dtype.kind in "fium"):
+            listed.append(flat(source))
+        elif isinstance(source, Store):
             listed.append(source)
         elif isinstance(source, Iterable) and not isinstance(source, bytes | dict):
             listed += _listed(source)
@@ -192,5 +209,5 @@ def _outside_stores(found: list[files.Found]) -> list[files.Found]:
 
 def _names(listed: list[Source]) -> str:
     first = listed[0]
-    name = "the table" if isinstance(first, pd.DataFrame) else first.location if isinstance(first, Store) else first
+    name = "the DataFrame" if isinstance(first, pd.DataFrame) else first.location if isinstance(first, Store) else first
     return f"{name}" + (f" and {len(listed) - 1:,} more" if len(listed) > 1 else "")

@@ -14,7 +14,7 @@ from perfutils.results.columns import BRANCH_PREFIX, group_ids
 from perfutils.results.narrowing import of_commits
 from perfutils.results.operators import benchmark_tags, is_operator_time, without_operators
 from perfutils.results.order import in_history_order, of_newest_commit
-from perfutils.sources.read import read_runs
+from perfutils.sources.read import Source, read_runs
 from perfutils.stats.changepoints import find_change_points
 from perfutils.stores import is_store
 from perfutils.words import listing, short_commit
@@ -26,7 +26,7 @@ class Sides(NamedTuple):
     history: pd.DataFrame | None
 
 
-def read_sides(baseline: str, candidate: str, store: str | None = None, **options: Any) -> Sides:
+def read_sides(baseline: Source, candidate: Source, store: str | None = None, **options: Any) -> Sides:
     """The runs of each side and, given a store, the history of the baseline's branch. `options` are `read_runs`'s.
 
     A side is anything that `read_runs` takes. With a store it may also be a commit there, whole or shortened,
@@ -36,16 +36,19 @@ def read_sides(baseline: str, candidate: str, store: str | None = None, **option
         return Sides(read_runs(baseline, **options), read_runs(candidate, **options), None)
     stored = read_runs(store, **options)
     options = options | dict.fromkeys(["branch", "since", "until"])
-    new = _side(str(candidate), stored, store, options)
-    old = _side(str(baseline), stored, store, options, wanted=new)
+    new = _side(candidate, stored, store, options)
+    old = _side(baseline, stored, store, options, wanted=new)
     branches = old["branch"][old["branch"].isin(stored["branch"].unique()) & (old["branch"] != "")]
     branch = (branches if len(branches) else stored["branch"]).mode().iloc[0]
     return Sides(old, new, stored[stored["branch"] == branch])
 
 
 def _side(
-    name: str, stored: pd.DataFrame, store: str, options: dict[str, Any], wanted: pd.DataFrame | None = None
+    side: Source, stored: pd.DataFrame, store: str, options: dict[str, Any], wanted: pd.DataFrame | None = None
 ) -> pd.DataFrame:
+    if not isinstance(side, str | int):
+        return read_runs(side, **options)
+    name = str(side)
     branches, commits = (set(stored[column].unique()) - {""} for column in ("branch", "commit"))
     if name in commits:
         return stored[stored["commit"] == name]

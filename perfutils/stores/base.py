@@ -27,7 +27,7 @@ class Store(ABC):
         return f"open_store({self.location!r})"
 
     def add(self, results: pd.DataFrame, *, wait: bool = True, default_commit: str | None = None) -> int:
-        """Add the rows of a results table that the store lacks, and return how many those were.
+        """Add the rows of a results table, or of any DataFrame of results, that the store lacks. Returns how many.
 
         With `wait=False`, a store that queues its imports returns before it has confirmed them.
         `default_commit` goes to the rows that name no commit, except those stored before under any commit.

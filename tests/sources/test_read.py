@@ -51,7 +51,7 @@ def test_labels_override_the_file_and_tags_add_to_it(tmp_path):
         read_results(log, modle="bert")
 
 
-def test_one_label_does_not_pool_the_benchmarks_of_a_file(folder):
+def test_one_label_does_not_pool_the_benchmarks_of_a_file(folder, warnings_heard):
     runs = read_runs(folder / "bench.dat", metric="real_time", model="suite")
     assert runs[["benchmark", "tags", "value"]].to_numpy().tolist() == [
         ["suite", '{"benchmark": "a"}', 1],

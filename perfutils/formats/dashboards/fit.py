@@ -13,10 +13,10 @@ import pyarrow as pa
 from perfutils.errors import InputError
 from perfutils.formats.base import Options
 from perfutils.formats.dashboards.rows import Rows
-from perfutils.formats.tables.cells import is_nothing
-from perfutils.formats.tables.dates import read_times
-from perfutils.formats.tables.numbers import numbers_in, settle
-from perfutils.formats.tables.table import Column, Table, short
+from perfutils.results.plain.cells import is_nothing
+from perfutils.results.plain.dates import read_times
+from perfutils.results.plain.numbers import numbers_in, settle
+from perfutils.results.plain.table import Column, Table, short
 from perfutils.results.times import moment_of
 
 _NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.IGNORECASE)

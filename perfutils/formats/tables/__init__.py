@@ -1,7 +1,7 @@
 """Plain tables, long or wide: CSV, TSV, workbooks, Parquet and JSON records. ExecuTorch's datasets are among them.
 
-A file becomes rows of cells (`grid`), then tables with named columns (`layout`, `records`). Each column gets a role
-(`roles`), each cell of a metric gives a measurement (`measurements`), and `convert` labels those and finds the runs.
+A file becomes rows of cells (`grid`), then tables with named columns (`layout`, `records`). `results.plain` says what
+those mean.
 """
 
 import io
@@ -10,18 +10,19 @@ from collections import Counter
 
 import pandas as pd
 
-from perfutils.errors import InputError, suggest
+from perfutils.errors import InputError
+from perfutils.errors import suggest as suggest
 from perfutils.formats.base import File
-from perfutils.formats.tables.convert import results_of
 from perfutils.formats.tables.grid import csv_grid, sheet_grids
 from perfutils.formats.tables.layout import tables_in
 from perfutils.formats.tables.records import json_records, parquet_table, record_table
-from perfutils.formats.tables.roles import Roles
-from perfutils.formats.tables.table import Column, Table, short
 from perfutils.formats.tables.titles import drop_default_name, label
-from perfutils.formats.tables.vocabulary import is_measured, key_of
 from perfutils.notes import collect, note, warn
 from perfutils.results.columns import COLUMNS
+from perfutils.results.plain.convert import results_of, with_results
+from perfutils.results.plain.roles import Roles
+from perfutils.results.plain.table import Column, Table, short
+from perfutils.results.plain.vocabulary import is_measured, key_of
 
 _SAVED_HEADER = re.compile(rf",?{','.join(COLUMNS)}\r?\n")
 _JSON = re.compile(r'\s*+(?:(?:```|//|# ).*+\s*+)*+(\[\s*\{|\{\s*")')
@@ -58,29 +59,15 @@ def _read(file: File) -> pd.DataFrame | None:
     if not tables:
         return None
 
-    _check_tag_columns(file, tables)
-    usable = []
     for table in tables:
         label(table)
-        roles = Roles(table, file.options.tag_columns)
-        if roles.has_results():
-            usable.append(roles)
-        elif len(tables) > 1:
-            warn(f"{table.place}: skipped a table in which no column holds measurements.")
-    if not usable:
-        if len(tables[0].columns) < 2 or (tables[0].line_word == "record" and len(tables[0].lines) < 2):
-            return None
-        names = ", ".join(f'"{short(column.name, 30)}"' for column in tables[0].columns[:8])
-        raise InputError(
-            f"{tables[0].place}: none of its columns ({names}) holds measurements. "
-            'A table of results needs a column of numbers, such as "latency (ms)".'
-        )
+    is_tiny = len(tables[0].columns) < 2 or (tables[0].line_word == "record" and len(tables[0].lines) < 2)
+    if is_tiny and not any(Roles(table, file.options).has_results() for table in tables):
+        return None
+    usable = with_results(tables, place, file.options)
     drop_default_name([roles.table for roles in usable])
     _point_out_shared_series(usable, place)
-    results = results_of(usable, place, file.options)
-    if results.empty:
-        raise InputError(f"{place}: by its status column, none of its benchmarks ran. Check why they were skipped.")
-    return results
+    return results_of(usable, place, file.options)
 
 
 def _is_titled(file: File) -> bool:
@@ -136,13 +123,6 @@ def _text(file: File) -> list[Table]:
         return tables if strays <= 3 else []
     is_named = any(is_measured(column.name) for table in tables for column in table.columns)
     return tables if strays < max(rows, 2) or (is_named and strays < 30 + rows) else []
-
-
-def _check_tag_columns(file: File, tables: list[Table]) -> None:
-    names = {key_of(column.name): column.name for table in tables for column in table.columns}
-    for name in file.options.tag_columns:
-        if key_of(name) not in names:
-            warn(f'{file}: has no column "{name}" for --tag-columns.{suggest(name, names.values())}')
 
 
 def _point_out_shared_series(tables: list[Roles], place: str) -> None:

@@ -18,8 +18,8 @@ import pyarrow.compute as pc
 
 from perfutils.errors import InputError
 from perfutils.files import MAX_BYTES, check_size
-from perfutils.formats.tables.table import Column, as_texts
 from perfutils.notes import note, warn
+from perfutils.results.plain.table import Column, as_texts
 
 _SEPARATORS = "\t;,|"
 _END = '"\0"'  # A last line, which is a row of its own unless a quote was left open.
@@ -79,6 +79,14 @@ class Grid:
         """The cells that start more than one row."""
         first = self.rows.column("", 0, np.arange(len(self.rows)))
         return set(first.distinct.filter(np.bincount(first.codes) > 1).to_pylist())
+
+
+def check_cells(rows: int, columns: int, place: str) -> None:
+    """Refuse a table that is small only because most of its cells are left out."""
+    if rows * columns > MAX_BYTES // 8:
+        raise InputError(
+            f"{place}: a table of {rows * columns:,} cells or more is over the limit of 1 GiB in memory. Split it."
+        )
 
 
 def csv_grid(text: str, place: str) -> Grid:

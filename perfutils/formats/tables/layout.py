@@ -12,13 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from perfutils.errors import InputError
-from perfutils.formats.tables.cells import is_nothing, number_of, text_of
-from perfutils.formats.tables.dates import is_date
-from perfutils.formats.tables.grid import Grid
-from perfutils.formats.tables.numbers import BARE, FAILURE
-from perfutils.formats.tables.table import Table, check_cells, short
-from perfutils.formats.tables.vocabulary import is_measured, metric_of
+from perfutils.formats.tables.grid import Grid, check_cells
 from perfutils.notes import note, warn
+from perfutils.results.plain.cells import is_nothing, number_of, text_of
+from perfutils.results.plain.dates import is_date
+from perfutils.results.plain.numbers import BARE, FAILURE
+from perfutils.results.plain.table import Table, short
+from perfutils.results.plain.vocabulary import is_measured, metric_of
 from perfutils.results.units import is_unit, split_unit
 
 _TOTALS = {"total", "totals", "grand total", "subtotal", "average", "overall", "geomean", "summe", "gesamt", "合计"}

@@ -11,10 +11,12 @@ import pyarrow as pa
 
 from perfutils.errors import InputError
 from perfutils.files import check_size
-from perfutils.formats.tables.table import Column, Table, as_texts, check_cells, short
-from perfutils.formats.tables.vocabulary import is_measured, is_setting
+from perfutils.formats.tables.grid import check_cells
 from perfutils.notes import note, warn
 from perfutils.results.columns import COLUMNS
+from perfutils.results.plain.frames import frame_table
+from perfutils.results.plain.table import Column, Table, short
+from perfutils.results.plain.vocabulary import is_measured, is_setting
 
 _HOLDERS = ("results", "records", "data", "rows", "runs", "benchmarks", "measurements", "metrics", "entries", "items")
 _GROUPS = {
@@ -140,16 +142,8 @@ def parquet_table(data: bytes, place: str) -> Table | pd.DataFrame:
         check_cells(table.num_rows, table.num_columns, place)
         if any(pa.types.is_nested(kind) for kind in table.schema.types):
             return record_table(table.to_pylist(), place)
-        columns = []
-        for name, cells in zip(table.column_names, table.columns, strict=True):
-            cells = cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
-            if pa.types.is_float32(cells.type) or pa.types.is_decimal(cells.type):
-                cells = cells.cast(pa.string()).cast(pa.float64())  # So that 12.3 is not 12.300000190734863.
-            elif pa.types.is_binary(cells.type) or pa.types.is_null(cells.type):
-                cells = cells.cast(pa.string())
-            coded = cells.combine_chunks().dictionary_encode(null_encoding="encode")
-            texts, typed = as_texts(coded.dictionary.to_pylist())
-            columns.append(Column.of(name, texts.take(coded.indices), typed[coded.indices]))
+        table.validate(full=True)
+        frame = table.to_pandas(ignore_metadata=True, integer_object_nulls=True)
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise InputError(f"{place}: cannot be read as Parquet ({str(error)[:150]}). Check that it is whole.") from error
-    return Table(place, columns, range(1, table.num_rows + 1), "row")
+    return frame_table(frame, place)

@@ -5,9 +5,9 @@ import re
 from typing import Any
 
 from perfutils.errors import InputError
-from perfutils.formats.tables.cells import text_of
-from perfutils.formats.tables.table import Table
-from perfutils.formats.tables.vocabulary import key_of
+from perfutils.results.plain.cells import text_of
+from perfutils.results.plain.table import Table
+from perfutils.results.plain.vocabulary import key_of
 from perfutils.results.tags import encode_tags
 
 _FIELDS = {"model": "benchmark", "backend": "backend", "device": "device", "arch": "os", "aws_type": "pool"}
@@ -22,11 +22,6 @@ def group_labels(group: dict[str, Any]) -> dict[str, str]:
     """The labels in one of ExecuTorch's `groupInfo` objects."""
     tags = encode_tags({field: group.get(field) for field in ("dtype", "mode")})
     return {label: text_of(group.get(field)) for field, label in _FIELDS.items()} | {"tags": tags}
-
-
-def without_pool(device: str) -> str:
-    """A device named "iPhone 15 (private)" is "iPhone 15" in the private pool."""
-    return re.sub(r" ?\(private\)", "", device, flags=re.IGNORECASE).strip()
 
 
 def label(table: Table) -> None:

@@ -7,9 +7,10 @@ import pandas as pd
 
 from perfutils.errors import InputError, suggest
 from perfutils.formats.executorch import Group, pool_of
-from perfutils.formats.tables.titles import group_labels, without_pool
+from perfutils.formats.tables.titles import group_labels
 from perfutils.notes import warn
 from perfutils.results.filters import Choice, as_list
+from perfutils.results.plain.vocabulary import without_pool
 from perfutils.sources.hud.reply import JOB_KEYS, PHONES_ENDED, Reply
 from perfutils.words import listing
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfutils import InputError
-from perfutils.formats.tables.cells import number_of
+from perfutils.results.plain.cells import number_of
 from perfutils.results.times import moment_of
 
 

@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from perfutils.errors import InputError
-from perfutils.formats.tables.cells import is_nothing
-from perfutils.formats.tables.numbers import FAILURE, settle
-from perfutils.formats.tables.roles import Roles
-from perfutils.formats.tables.table import Column, combine, short
-from perfutils.formats.tables.vocabulary import NOT_RUN, failure_in, key_of, metric_of, says_failed
 from perfutils.notes import note, warn
 from perfutils.results.columns import first_rows
-from perfutils.results.metrics import plain_name
+from perfutils.results.names import plain_name
+from perfutils.results.plain.cells import is_nothing
+from perfutils.results.plain.numbers import FAILURE, settle
+from perfutils.results.plain.roles import Roles
+from perfutils.results.plain.table import Column, combine, short
+from perfutils.results.plain.vocabulary import NOT_RUN, failure_in, key_of, metric_of, says_failed
 from perfutils.results.units import conversion
 
 _VALUE = re.compile(r"(metric_)?(value|val|result|actual|score|measurement|reading)")

@@ -11,18 +11,18 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from perfutils.formats.base import Options
-from perfutils.formats.tables.cells import is_nothing
-from perfutils.formats.tables.dates import read_times
-from perfutils.formats.tables.measurements import Kind, measurements_in
-from perfutils.formats.tables.roles import Roles
-from perfutils.formats.tables.table import Column, as_texts, combine, short
-from perfutils.formats.tables.titles import without_pool
-from perfutils.formats.tables.vocabulary import key_of, metric_of
+from perfutils.errors import InputError, suggest
 from perfutils.notes import note, warn
 from perfutils.results.columns import copy_numbers, first_rows
 from perfutils.results.ids import run_ids
-from perfutils.results.metrics import plain_name
+from perfutils.results.names import plain_name
+from perfutils.results.plain.cells import is_nothing
+from perfutils.results.plain.dates import read_times
+from perfutils.results.plain.frames import frame_table
+from perfutils.results.plain.measurements import Kind, measurements_in
+from perfutils.results.plain.roles import Roles
+from perfutils.results.plain.table import Column, Options, Table, as_texts, combine, short
+from perfutils.results.plain.vocabulary import key_of, metric_of, without_pool
 from perfutils.results.tags import decode_tags, encode_tags
 from perfutils.results.units import conversion
 from perfutils.words import listing
@@ -35,12 +35,39 @@ _WORDS = {"metric name": "the metric's name", "index": "row number (not used)", 
 _WORDS |= {"identifier": "identifier (not a metric)"}
 
 
+def read_frame(frame: pd.DataFrame, options: Options) -> pd.DataFrame:
+    """The results in a flat DataFrame, with any of the results table's columns."""
+    place = "the DataFrame"
+    return results_of(with_results([frame_table(frame, place)], place, options), place, options)
+
+
+def with_results(tables: list[Table], place: str, options: Options) -> list[Roles]:
+    """The roles in each table that holds results. It is an InputError if none does."""
+    names = {key_of(column.name): column.name for table in tables for column in table.columns}
+    for name in options.tag_columns:
+        if key_of(name) not in names:
+            warn(f'{place}: has no column "{name}" for --tag-columns.{suggest(name, names.values())}')
+    found = [Roles(table, options) for table in tables]
+    if not (usable := [roles for roles in found if roles.has_results()]):
+        listed = ", ".join(f'"{short(column.name, 30)}"' for column in tables[0].columns[:8])
+        raise InputError(
+            f"{tables[0].place}: none of its columns ({listed}) holds measurements. "
+            'A table of results needs a column of numbers, such as "latency (ms)".'
+        )
+    for roles in found:
+        if roles not in usable:
+            warn(f"{roles.table.place}: skipped a table in which no column holds measurements.")
+    return usable
+
+
 def results_of(tables: list[Roles], place: str, options: Options) -> pd.DataFrame:
     """One frame for all the tables of a file, with any of the results table's columns."""
     parts = [_Part(roles, options) for roles in tables]
     ids = pa.array(run_ids(chain.from_iterable(batch for part in parts for batch in part.contents())))
     starts = np.cumsum([0, *(part.runs.max(initial=-1) + 1 for part in parts)])
     pieces = [part.table(ids[start:end]) for part, start, end in zip(parts, starts, starts[1:], strict=False)]
+    if not any(pieces):
+        raise InputError(f"{place}: by its status column, none of its benchmarks ran. Check why they were skipped.")
     _describe(tables, place)
     return pa.concat_tables(pieces, promote_options="default").to_pandas(split_blocks=True)
 

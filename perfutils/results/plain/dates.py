@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from perfutils.errors import InputError
-from perfutils.formats.tables.cells import is_nothing
-from perfutils.formats.tables.table import Column, Table, short
 from perfutils.notes import note, warn
+from perfutils.results.plain.cells import is_nothing
+from perfutils.results.plain.table import Column, Table, short
 from perfutils.results.times import YEAR_LAST, moment_of
 
 CLOCK = re.compile(r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]\.?m\.?)? ?(z|utc|[-+]\d\d:?\d\d)?", re.IGNORECASE)

@@ -6,6 +6,8 @@ from datetime import date, timedelta
 from datetime import time as clock
 from typing import Any, NamedTuple
 
+from perfutils.results.tags import as_text
+
 _NOTHING = {"", "-", "--", "---", "–", "—", "n/a", "n.a.", "na", "#n/a", "<na>", "null", "none", "nat", "?", "\\n"}
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _INVISIBLE = {0xA0: " ", 0x202F: " ", 0x2009: " ", 0x200B: None, 0xFEFF: None, 0: None}
@@ -48,7 +50,9 @@ def text_of(cell: Any) -> str:
         return cell.isoformat()
     if isinstance(cell, timedelta):
         return f"{cell.total_seconds()} s"
-    return "" if cell is None else str(cell)
+    if isinstance(cell, bytes):
+        return text_of(cell.decode(errors="replace"))
+    return as_text(cell.tolist() if hasattr(cell, "tolist") else cell)
 
 
 def is_nothing(text: str) -> bool:

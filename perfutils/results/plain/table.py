@@ -10,9 +10,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from perfutils.errors import InputError
-from perfutils.files import MAX_BYTES
-from perfutils.formats.tables.cells import text_of
+from perfutils.results.plain.cells import text_of
+
+
+@dataclass(frozen=True)
+class Options:
+    """How the user settled what a plain table leaves open."""
+
+    day_first: bool | None = None
+    decimal_comma: bool | None = None
+    tag_columns: tuple[str, ...] = ()
 
 
 @dataclass(eq=False)
@@ -83,14 +90,6 @@ class Table:
         """Where the distinct cell at `position` first stands, for a message."""
         row = int(np.argmax(column.codes == position))
         return f'{self.place}, {self.line_word} {self.lines[row]}, column "{short(column.name)}"'
-
-
-def check_cells(rows: int, columns: int, place: str) -> None:
-    """Refuse a table that is small only because most of its cells are left out."""
-    if rows * columns > MAX_BYTES // 8:
-        raise InputError(
-            f"{place}: a table of {rows * columns:,} cells or more is over the limit of 1 GiB in memory. Split it."
-        )
 
 
 def combine(*codes: np.ndarray) -> np.ndarray:

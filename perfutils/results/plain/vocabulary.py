@@ -4,9 +4,9 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from perfutils.formats.tables.cells import is_nothing
-from perfutils.formats.tables.numbers import FAILURE
-from perfutils.results.metrics import plain_name
+from perfutils.results.names import plain_name
+from perfutils.results.plain.cells import is_nothing
+from perfutils.results.plain.numbers import FAILURE
 from perfutils.results.units import is_rate, is_unit, split_unit
 
 # A table has one column for each of these roles: the first of the names that it has.
@@ -99,6 +99,11 @@ def is_measured(name: str) -> bool:
 def is_setting(name: str) -> bool:
     """Whether numbers under this name say what was run, as a batch size does, and not how it went."""
     return bool(_SETTING.fullmatch(key_of(name)) or plain_name(name).startswith(("param_", "parameter_")))
+
+
+def without_pool(device: str) -> str:
+    """A device named "iPhone 15 (private)" is "iPhone 15" in the private pool."""
+    return re.sub(r" ?\(private\)", "", device, flags=re.IGNORECASE).strip()
 
 
 def says_failed(status: str) -> bool:

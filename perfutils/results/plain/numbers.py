@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow.compute as pc
 
 from perfutils.errors import InputError
-from perfutils.formats.tables.cells import Number, is_nothing, number_of
-from perfutils.formats.tables.table import Column, Table, short
 from perfutils.notes import warn
+from perfutils.results.plain.cells import Number, is_nothing, number_of
+from perfutils.results.plain.table import Column, Table, short
 from perfutils.results.units import is_unit
 
 FAILURE = re.compile(

@@ -2,29 +2,28 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection
 
 import numpy as np
 
-from perfutils.formats.tables import vocabulary as words
-from perfutils.formats.tables.cells import is_nothing, text_of
-from perfutils.formats.tables.dates import CLOCK, is_date
-from perfutils.formats.tables.numbers import FAILURE, Numbers, numbers_in
-from perfutils.formats.tables.table import Column, Table, short
-from perfutils.formats.tables.vocabulary import failure_in, is_measured, is_setting, key_of, metric_of
 from perfutils.notes import warn
-from perfutils.results.metrics import plain_name
+from perfutils.results.names import plain_name
+from perfutils.results.plain import vocabulary as words
+from perfutils.results.plain.cells import is_nothing, text_of
+from perfutils.results.plain.dates import CLOCK, is_date
+from perfutils.results.plain.numbers import FAILURE, Numbers, numbers_in
+from perfutils.results.plain.table import Column, Options, Table, short
+from perfutils.results.plain.vocabulary import failure_in, is_measured, is_setting, key_of, metric_of
 from perfutils.results.times import moment_of
 
 
 class Roles:
     """The columns of a table by role. Those of `vocabulary.NAMES` have one column at most, the others any number."""
 
-    def __init__(self, table: Table, tag_columns: Collection[str]) -> None:
+    def __init__(self, table: Table, options: Options) -> None:
         self.table = table
         self.columns: dict[str, list[Column]] = defaultdict(list)
         self._numbers: dict[Column, Numbers] = {}
-        asked = set(map(key_of, tag_columns))
+        asked = set(map(key_of, options.tag_columns))
         left = []
         for column in table.columns:
             if column.name and key_of(column.name) in asked:
