@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from perfutils.profiles import read_profile
     from perfutils.services.kusto import query_kusto
     from perfutils.sources import read_options, read_results, read_runs
+    from perfutils.sources.git import commits_between, with_commits
+    from perfutils.sources.policy import read_policy
     from perfutils.sources.sides import read_sides
     from perfutils.stats.changepoints import find_change_points
     from perfutils.stats.stability import assess_stability
@@ -22,27 +24,33 @@ __version__ = "0.1.0"
 __all__ = [
     "InputError",
     "assess_stability",
+    "commits_between",
     "find_change_points",
     "open_store",
     "query_kusto",
     "read_options",
+    "read_policy",
     "read_profile",
     "read_results",
     "read_runs",
     "read_sides",
     "stats",
+    "with_commits",
 ]
 
 _HOMES = {
     "assess_stability": "stats.stability",
+    "commits_between": "sources.git",
     "find_change_points": "stats.changepoints",
     "open_store": "stores",
     "query_kusto": "services.kusto",
     "read_options": "sources",
+    "read_policy": "sources.policy",
     "read_profile": "profiles",
     "read_results": "sources",
     "read_runs": "sources",
     "read_sides": "sources.sides",
+    "with_commits": "sources.git",
 }
 
 

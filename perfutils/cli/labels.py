@@ -29,11 +29,16 @@ def store_location(flag: str | None) -> str:
 def flag_labels(flags: object) -> dict[str, Any]:
     """The labels that the user gave, which override a file's own, as keyword arguments for `read_results`.
 
-    `flags` may have any of model, backend, device, os, pool, commit, commit_time, branch, and tag (a dict).
+    `flags` may have any of model, backend, device, os, pool, commit, commit_time, branch, tag (a dict), and repo,
+    whose checked-out commit, or else the one named, gives those that are not stated.
     """
     labels = {name: value for name in _LABEL_FLAGS if (value := getattr(flags, name, None)) is not None}
     if tags := getattr(flags, "tag", None):
         labels["tags"] = dict(tags)
+    if repo := getattr(flags, "repo", None):
+        from perfutils.sources.git import commit_labels
+
+        labels = commit_labels(repo, labels.pop("commit", "")) | labels
     return labels
 
 

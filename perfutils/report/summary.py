@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from typing import Any
+from urllib.parse import quote
 
 from perfutils.files import REPORT_MARK
 from perfutils.report.tables import markdown, text
@@ -45,7 +46,8 @@ def opening_html(summary: Summary) -> str:
 def findings_html(findings: Iterable[Mapping[str, str]]) -> str:
     return "\n".join(
         f'<div class="finding {item["severity"]}"><p><span class="tag">{item["severity"]}</span> '
-        f"<strong>{_text(item['headline'])}</strong> {_text(item['detail'])}</p>"
+        f"<strong>{_text(item['headline'])}</strong> {_text(item['detail'])}"
+        + (f' <a href="{text(item["url"])}" rel="noreferrer">See the code</a>.</p>' if item.get("url") else "</p>")
         + (f'<p class="next"><b>Next:</b> {_text(item["next_step"])}</p>' if item["next_step"] else "")
         + "</div>"
         for item in findings
@@ -84,6 +86,7 @@ def as_markdown(summary: Summary, tables: list[str]) -> str:
         )
     findings = [
         f"- {_ICONS[item['severity']]} **{_markdown(item['headline']).strip()}** {_markdown(item['detail'])}"
+        + (f" [See the code]({quote(item['url'], safe='/:%')})." if item.get("url") else "")
         + (f" *Next:* {_markdown(item['next_step'])}" if item["next_step"] else "")
         for item in summary["findings"]
     ]

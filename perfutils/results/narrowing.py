@@ -9,7 +9,7 @@ import pandas as pd
 
 from perfutils.errors import InputError, suggest
 from perfutils.notes import note, warn
-from perfutils.results.columns import SERIES, first_rows, group_ids, map_text
+from perfutils.results.columns import BRANCH_PREFIX, SERIES, first_rows, group_ids, map_text
 from perfutils.results.filters import Choice, Filters, as_list
 from perfutils.results.metrics import select_metric
 from perfutils.results.operators import OPERATOR_TAG, is_operator_time
@@ -18,6 +18,7 @@ from perfutils.words import count, listing
 
 _HASH = re.compile(r"[0-9a-fA-F]{6,}")
 _TRUNKS = ("main", "master")
+REMOTES = ("origin/", "remotes/origin/", "refs/remotes/origin/", "upstream/")
 
 
 def of_commits(runs: pd.DataFrame, commits: list[str]) -> pd.DataFrame:
@@ -45,10 +46,16 @@ def with_whole_commits(runs: pd.DataFrame) -> pd.DataFrame:
     return runs.assign(commit=map_text(runs["commit"], lambda text: whole.get(text, text))) if whole else runs
 
 
+def plain_branch(name: str) -> str:
+    """main, for origin/main or refs/heads/main."""
+    return name.removeprefix(next((prefix for prefix in (BRANCH_PREFIX, *REMOTES) if name.startswith(prefix)), ""))
+
+
 def of_commonest_branch(runs: pd.DataFrame) -> pd.DataFrame:
     """The runs of the branch that has the most; main or master where there is a tie.
 
-    Where most runs name no branch, they are taken to be main's or master's, from before branches were recorded.
+    Main and master are one line of history, which also goes on from a branch that ended before it began. Where most
+    runs name no branch, they are taken to be its, from before branches were recorded.
     """
     counts = runs["branch"].value_counts()
     ranked = sorted(counts.index, key=lambda name: (-counts[name], name not in _TRUNKS, name))
@@ -56,7 +63,9 @@ def of_commonest_branch(runs: pd.DataFrame) -> pd.DataFrame:
         if ranked and ranked[0]:
             note(f"Every run is of branch {ranked[0]}.")
         return runs
-    followed = ranked[:1] if ranked[0] else [*[name for name in ranked if name in _TRUNKS][:1], ""]
+    trunks, when = [name for name in ranked if name in _TRUNKS], runs["commit_time"].fillna(runs["time"])
+    renamed = when[runs["branch"] == ranked[0]].max() < when[runs["branch"].isin(trunks)].min()
+    followed = list(dict.fromkeys([*trunks, ranked[0]])) if renamed or ranked[0] in ("", *_TRUNKS) else ranked[:1]
     names = [f"branch {name}" if name else "the runs that name no branch" for name in followed]
     keep = runs["branch"].isin(followed).to_numpy()
     others = [name for name in ranked if name not in followed]

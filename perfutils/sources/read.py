@@ -15,23 +15,25 @@ from perfutils.formats.collection import join
 from perfutils.formats.walk import read_files, report_skipped
 from perfutils.notes import warn
 from perfutils.results import Filters, drop_duplicates, narrowing, results_table, runs_table, select_metric
+from perfutils.results.columns import map_text
 from perfutils.results.filters import Choice, as_list
 from perfutils.results.labels import apply_labels, check_labels
 from perfutils.results.plain.frames import flat
 from perfutils.results.runs import Statistic, is_runs_table, lone_runs, split_runs
+from perfutils.sources.git import Folder, with_ancestry
 from perfutils.stores import Store, is_store, open_store
 from perfutils.words import listing
 
 Source: TypeAlias = str | os.PathLike[str] | Store | pd.DataFrame
 
-_FILTERS = ("models", "backends", "devices", "branch", "since", "until", "ignore_tags")
+_FILTERS = ("models", "backends", "devices", "branch", "since", "until", "ignore_tags", "repo")
 _FILE_OPTIONS = ("strict", "day_first", "month_first", "decimal_comma", "tag_columns")
 
 
 def read_options(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """Those of a notebook's parameters that say what to read and how: `read_runs(source, **read_options(globals()))`.
 
-    They are the filters other than `metric`, and the options that settle what a plain table leaves open.
+    They are the filters other than `metric`, `repo`, and the options that settle what a plain table leaves open.
     """
     return {name: parameters[name] for name in (*_FILTERS, *_FILE_OPTIONS) if name in parameters}
 
@@ -86,6 +88,7 @@ def read_runs(
     split_lone: bool = False,
     samples: bool = False,
     statistic: Statistic = "median",
+    repo: Folder | None = None,
     **options: Any,
 ) -> pd.DataFrame:
     """The runs table, a row per series and run in time order, of anything that `read_results` takes.
@@ -97,6 +100,7 @@ def read_runs(
     `split_lone` lets the samples of a series' only run stand as runs, marked in the column `from_samples`.
     `samples` gives the results table of those runs instead, a row per sample.
     `statistic` makes a run's `value` of its samples: "median", "mean", "min", "max", or a function of a Series.
+    `repo`, a git repository, orders the commits by ancestry, and adds `ancestry`, `commit_subject` and `commit_url`.
     Other keywords go to `read_results`.
 
     Columns: `benchmark`, `backend`, `device`, `os`, `pool`, `tags`, `metric`, `unit`, `run`, `time`, `commit`,
@@ -110,6 +114,11 @@ def read_runs(
         branch=branch or None,
         since=since,
         until=until,
+    )
+    branches = [narrowing.plain_branch(name) for name in as_list(filters.branch)]
+    asked, filters = (
+        filters,
+        replace(filters, branch=[at + name for at in ("", *narrowing.REMOTES) for name in branches]),
     )
     listed = _listed(sources)
     labels = {name: value for name, value in options.items() if name not in _FILE_OPTIONS}
@@ -126,10 +135,11 @@ def read_runs(
     runs = runs if samples else runs_table(runs, statistic=statistic)
     if runs.empty or (metric and (runs["metric"] == "").all()):
         everything = origin.runs()
-        cause = narrowing.why_nothing(everything, filters) if len(everything) else "holds no results."
+        cause = narrowing.why_nothing(everything, asked) if len(everything) else "holds no results."
         if runs.empty:
             raise InputError(f"{_names(listed)}: {cause}")
-    narrowing.warn_of_unmatched(runs, filters)
+    runs = runs.assign(branch=map_text(runs["branch"], narrowing.plain_branch))
+    narrowing.warn_of_unmatched(runs, replace(asked, branch=branches))
     if metric:
         runs = select_metric(runs, filters.metric)
     if commit:
@@ -144,7 +154,8 @@ def read_runs(
         wanted = {name: runs[name][lone].unique().tolist() for name in ("benchmark", "metric")}
         results = origin.read(**asdict(replace(filters, **wanted))) if lone.any() else results_table()
         runs = split_runs(runs, lone, results)
-    return narrowing.with_whole_commits(narrowing.with_units_apart(narrowing.without_tags(runs, ignored)))
+    runs = narrowing.with_whole_commits(narrowing.with_units_apart(narrowing.without_tags(runs, ignored)))
+    return with_ancestry(runs, repo) if repo else runs
 
 
 def _relabelled(table: pd.DataFrame, labels: dict[str, Any]) -> pd.DataFrame:

@@ -10,8 +10,8 @@ import pandas as pd
 from perfutils.errors import InputError, suggest
 from perfutils.notes import note, warn
 from perfutils.results import IDENTITY, SERIES, select_metric, series_labels
-from perfutils.results.columns import BRANCH_PREFIX, group_ids
-from perfutils.results.narrowing import of_commits
+from perfutils.results.columns import group_ids
+from perfutils.results.narrowing import of_commits, plain_branch
 from perfutils.results.operators import benchmark_tags, is_operator_time, without_operators
 from perfutils.results.order import in_history_order, of_newest_commit
 from perfutils.sources.read import Source, read_runs
@@ -54,9 +54,8 @@ def _side(
         return stored[stored["commit"] == name]
     if name not in branches and _is_source(name):
         return read_runs(name, **options)
-    for branch in (name, name.removeprefix(BRANCH_PREFIX), name.removeprefix("origin/")):
-        if branch in branches:
-            return _newest(stored[stored["branch"] == branch], wanted)
+    if plain_branch(name) in branches:
+        return _newest(stored[stored["branch"] == plain_branch(name)], wanted)
     if not re.fullmatch(r"[0-9a-fA-F]+", name) or not commits:
         raise InputError(
             f"{name}: there is no such file, and no such commit or branch in {store}."

@@ -3,12 +3,24 @@
 from perfutils.results.operators import operator_times
 from perfutils.stats.changepoints import find_change_points
 from perfutils.stats.compare.pairs import compare_context, compare_failures, pair_runs, unpaired_series
-from perfutils.stats.compare.verdicts import compare_causes, compare_runs, geometric_means
+from perfutils.stats.compare.verdicts import (
+    compare_causes,
+    compare_checks,
+    compare_runs,
+    geometric_means,
+    rank_verdicts,
+)
+from perfutils.stats.effects import estimate_effects
+from perfutils.stats.gate import require_values
+from perfutils.stats.policy import Acceptance, Policy, Rule, apply_policy
 from perfutils.stats.providers import compare_providers, provider_operators
 from perfutils.stats.regressions.changes import list_causes, list_changes, list_drifts, list_unconfirmed
-from perfutils.stats.regressions.gate import judge_alerts
-from perfutils.stats.regressions.history import fit_levels, order_history
+from perfutils.stats.regressions.gate import history_checks, judge_alerts
+from perfutils.stats.regressions.history import order_history
+from perfutils.stats.regressions.levels import fit_levels
 from perfutils.stats.regressions.series import list_outages, list_series
+from perfutils.stats.regressions.suite import list_episodes, remove_shared_noise
+from perfutils.stats.rules import Rules
 from perfutils.stats.stability import (
     StabilityRules,
     assess_stability,
@@ -19,24 +31,35 @@ from perfutils.stats.stability import (
 )
 from perfutils.stats.stability.pools import compare_pools
 from perfutils.stats.stability.runs import stability_runs
+from perfutils.stats.verdicts import judge
 
 __all__ = [
+    "Acceptance",
+    "Policy",
+    "Rule",
+    "Rules",
     "StabilityRules",
+    "apply_policy",
     "assess_stability",
     "compare_causes",
+    "compare_checks",
     "compare_context",
     "compare_failures",
     "compare_pools",
     "compare_providers",
     "compare_runs",
     "count_ratings",
+    "estimate_effects",
     "find_change_points",
     "fit_levels",
     "geometric_means",
+    "history_checks",
+    "judge",
     "judge_alerts",
     "list_causes",
     "list_changes",
     "list_drifts",
+    "list_episodes",
     "list_outages",
     "list_series",
     "list_unconfirmed",
@@ -46,7 +69,10 @@ __all__ = [
     "pair_runs",
     "provider_operators",
     "rank_stability",
+    "rank_verdicts",
     "rate_stability",
+    "remove_shared_noise",
+    "require_values",
     "stability_runs",
     "unpaired_series",
 ]

@@ -1,15 +1,14 @@
-"""What `regressions` and `compare` agree on: which series they check, their names, and which way is better."""
-
-from collections.abc import Iterable
+"""What `regressions` and `compare` agree on: which runs they check, and the names of their series."""
 
 import pandas as pd
 
 from perfutils import results
-from perfutils.notes import note, warn
-from perfutils.results.metrics import START_UP_METRICS, metric_roles
+from perfutils.notes import note
+from perfutils.results.columns import group_ids
+from perfutils.results.metrics import metric_roles
+from perfutils.stats.intervals import timer_steps
+from perfutils.stats.noise import SPIKE_STEPS
 from perfutils.words import listing
-
-START_UP_PCT = 100
 
 
 def checked_rows(runs: pd.DataFrame, metric: str | None) -> pd.DataFrame:
@@ -24,10 +23,15 @@ def checked_rows(runs: pd.DataFrame, metric: str | None) -> pd.DataFrame:
     return runs[~aside].reset_index(drop=True) if aside.any() else runs
 
 
-def is_start_up(changes: pd.DataFrame, metrics: pd.Series) -> pd.Series:
-    """Which changes are a start-up time's that has not doubled. They pass a gate, unless `metrics` holds no others."""
-    others = not metrics.isin([*START_UP_METRICS, ""]).all()
-    return changes["metric"].isin(START_UP_METRICS) & (changes["change_pct"] < START_UP_PCT) & others
+def zeros_as_failures(runs: pd.DataFrame, usual: pd.Series) -> pd.DataFrame:
+    """A time of 0 is a run that did no work, where the series' `usual` time is well above one step of its timer."""
+    zero = (runs["value"] <= 0) & (runs["unit"] == "ms") & (usual > 0)
+    if not zero.any():
+        return runs
+    ids = group_ids(runs, results.SERIES)
+    zero &= usual > SPIKE_STEPS * timer_steps(runs["value"], ids, ids.max() + 1)[ids]
+    errors = runs["error"].astype(str).mask(zero & (runs["error"] == ""), "The time is 0 or less, so no work was done.")
+    return runs.assign(value=runs["value"].mask(zero), error=errors)
 
 
 def name_series(frame: pd.DataFrame) -> pd.Series:
@@ -37,18 +41,3 @@ def name_series(frame: pd.DataFrame) -> pd.Series:
         note(f"Series whose names give no device ran on {devices[0]}.")
     several = len(set(frame["metric"].unique()) - {""}) > 1
     return results.series_labels(frame[results.SERIES].drop(columns=["device"] if len(devices) == 1 else []), several)
-
-
-def directions(series: pd.DataFrame, patterns: str | Iterable[str] | None) -> list[bool]:
-    """Whether higher is better for each row. Says what was assumed, and which patterns matched nothing."""
-    patterns = [patterns] if isinstance(patterns, str) else list(patterns or ())
-    metrics = list(zip(series["metric"], series["unit"], strict=True))
-    rising = {metric: results.higher_is_better(*metric, patterns) for metric in set(metrics)}
-    for pattern in patterns:
-        # A time is never better when higher by itself, so only the pattern can make this true.
-        if not any(results.higher_is_better(name, "ms", pattern) for name, _ in rising):
-            warn(f"--higher-is-better {pattern} matches no metric.")
-    for word, direction in (("Higher", True), ("Lower", False)):
-        if names := sorted({name for (name, _), rises in rising.items() if name and rises == direction}):
-            note(f"{word} is taken to be better for {listing(names, 20)}.")
-    return [rising[metric] for metric in metrics]

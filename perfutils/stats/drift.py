@@ -12,10 +12,10 @@ import numpy as np
 
 from perfutils.stats.changepoints import MIN_CHANGE_PCT, find_edges, large_edges, normalize, sides
 from perfutils.stats.changepoints.commits import Commits, align_edges, move_to_blame
-from perfutils.stats.changepoints.robust import MIN_RAMP, Floats, inflation, is_large, level, spread, tamed
+from perfutils.stats.changepoints.robust import MIN_RAMP, Floats, inflation, is_large, level, spread, winsorized
 from perfutils.stats.changepoints.shifts import threshold
 
-CLEARLY = 4.0  # A ramp must fit better than steps by this much, in twice the log-likelihood.
+MIN_DEVIANCE = 4.0  # A ramp must fit better than steps by this much, in twice the log-likelihood.
 
 _GRID = 100  # The most places tried for each end of a ramp.
 
@@ -27,6 +27,7 @@ class Levels(NamedTuple):
     steps: list[int]  # The edges that are changes to report.
     drifts: list[tuple[int, int]]  # The first and last position of each drift.
     fitted: Floats  # The level at each position.
+    cuts: list[int]  # What `find_change_points` gives.
 
 
 class _Ramp(NamedTuple):
@@ -49,7 +50,8 @@ def read_levels(
     x = normalize(values)
     edges = find_edges(x)
     if not len(x):
-        return Levels(edges, [], [], values)
+        return Levels(edges, [], [], values, [])
+    plain = [edges[i] for i in large_edges(x, edges, MIN_CHANGE_PCT)]
     by_commit = Commits(x, np.arange(len(x)) if commits is None else commits)
     edges = align_edges(x, edges, by_commit, contexts)
     heights = [level(x[a:b]) for a, b in pairwise(edges)]
@@ -72,7 +74,7 @@ def read_levels(
             gradual = False
         elif not cuts:
             halves = by_commit.chance(start, start + (ramp.first + ramp.last) // 2, edges[stop])
-            gradual = _t_squared(y, ramp.fitted) >= needed + CLEARLY and not by_commit.explains(halves)
+            gradual = _t_squared(y, ramp.fitted) >= needed + MIN_DEVIANCE and not by_commit.explains(halves)
         else:
             sloping = sum(_is_sloping(*sides(x, edges, i)) for i in cuts)
             spared = 2 * math.log(len(y)) * (len(cuts) - 1)
@@ -80,7 +82,7 @@ def read_levels(
             rival = np.concatenate(
                 [np.full(len(part), part.mean()) for part in np.split(y, np.array(edges)[cuts] - start)]
             )
-            gradual = _gain(y, ramp.fitted, rival) + spared > CLEARLY or sloping > max(1, len(cuts) / 2)
+            gradual = _gain(y, ramp.fitted, rival) + spared > MIN_DEVIANCE or sloping > max(1, len(cuts) / 2)
         if not gradual and (inner := sorted(large.intersection(cuts))):
             steps.update(inner)
             pending[:0] = pairwise([first, *inner, stop])
@@ -99,7 +101,7 @@ def read_levels(
         drifting = any(first <= max(at, to) and min(at, to) <= last + 1 for first, last in drifts)
         if to != at and not drifting and by_commit.of_run[to - 1] != by_commit.of_run[to]:
             fitted[min(at, to) : max(at, to)], edges[i] = fitted[at if to < at else at - 1], to
-    return Levels(edges, [edges[i] for i in sorted(steps)], drifts, fitted)
+    return Levels(edges, [edges[i] for i in sorted(steps)], drifts, fitted, plain)
 
 
 def _legs(heights: list[float], first: int, stop: int, min_change_pct: float) -> list[tuple[int, int]]:
@@ -117,7 +119,7 @@ def _legs(heights: list[float], first: int, stop: int, min_change_pct: float) ->
 
 
 def _despiked(y: Floats, stairs: Floats) -> Floats:
-    return stairs + tamed(y - stairs) if spread(y - stairs) else stairs
+    return stairs + winsorized(y - stairs) if spread(y - stairs) else stairs
 
 
 def _is_abrupt(before: Floats, after: Floats, needed: float, min_change_pct: float) -> bool:
@@ -136,7 +138,7 @@ def _is_abrupt(before: Floats, after: Floats, needed: float, min_change_pct: flo
 def _is_sloping(before: Floats, after: Floats) -> bool:
     """Whether a straight line fits two neighbouring levels clearly better than a step does."""
     y, step = _joined(before, after)
-    return _gain(y, _fit(y, np.arange(len(y), dtype=float)), _fit(y, step)) > CLEARLY
+    return _gain(y, _fit(y, np.arange(len(y), dtype=float)), _fit(y, step)) > MIN_DEVIANCE
 
 
 def _joined(before: Floats, after: Floats) -> tuple[Floats, Floats]:
@@ -155,10 +157,10 @@ def _slopes(y: Floats, needed: float) -> bool:
 
 
 def _fit_ramp(y: Floats) -> _Ramp | None:
-    """The best fit that is flat, then straight, then flat. A flat part must earn its place."""
+    """The best fit that is flat, then straight, then flat. A flat part must earn its place. None if it is a step."""
     n = len(y)
     places = np.unique(np.linspace(0, n - 1, min(n, _GRID)).round().astype(int))
-    first, last = (places[i] for i in np.nonzero(places[None, :] - places[:, None] >= MIN_RAMP))
+    first, last = (places[i] for i in np.nonzero(places[None, :] - places[:, None] > 0))
     if not len(first):
         return None
     # The shape is t - first, held between 0 and its width. Its sums follow from running totals, for all at once.
@@ -169,7 +171,9 @@ def _fit_ramp(y: Floats) -> _Ramp | None:
     squares = width * (width + 1) * (2 * width + 1) / 6 + tail * width**2
     gains = products**2 / (squares - sums**2 / n)
     variance = max(float(y.var()) - gains.max() / n, 0)
-    best = int(np.argmax(gains - CLEARLY * variance * np.add(first > 0, tail > 0, dtype=int)))
+    best = int(np.argmax(gains - MIN_DEVIANCE * variance * np.add(first > 0, tail > 0, dtype=int)))
+    if width[best] <= MIN_RAMP:
+        return None
     shape = np.clip(np.arange(n, dtype=float), first[best], last[best])
     return _Ramp(int(first[best]), int(last[best]), _fit(y, shape))
 

@@ -1,6 +1,7 @@
 """Which execution provider is fastest for each model, how sure that is, and what it costs."""
 
 from collections import defaultdict
+from dataclasses import replace
 from itertools import combinations
 from pathlib import PurePath
 from typing import Any
@@ -12,10 +13,14 @@ from perfutils.errors import InputError, suggest
 from perfutils.notes import note, warn
 from perfutils.results import IDENTITY, select_metric, series_labels
 from perfutils.results.columns import group_ids
-from perfutils.results.metrics import OPERATOR_METRIC
-from perfutils.results.tags import decode_tags, encode_tags
-from perfutils.stats.compare.verdicts import THRESHOLD_PCT
-from perfutils.stats.intervals import MIN_RUNS, TOLERANCE_PCT, exceeds, judge, welch
+from perfutils.results.operators import operator_times, without_operators
+from perfutils.results.order import of_newest_commit
+from perfutils.results.tags import decode_tags
+from perfutils.stats.effects import SIDES, estimate_effects
+from perfutils.stats.rules import RULES, Rules
+from perfutils.stats.verdicts import judge
+
+Row = dict[str, Any]
 
 CASE = [name for name in IDENTITY if name != "backend"]  # One model, with its settings, on one machine.
 PERCENTILES = {"p50": 50, "p90": 90, "p99": 99}
@@ -46,7 +51,9 @@ def compare_providers(
     baseline: str | None = None,
     statistic: str = "mean",
     metric: str | None = None,
-    tolerance_pct: float = TOLERANCE_PCT,
+    tolerance_pct: float = 2.0,
+    *,
+    rules: Rules | None = None,
 ) -> pd.DataFrame:
     """A row for each model and provider of a results table. Of a history, only each pair's newest commit counts.
 
@@ -54,15 +61,15 @@ def compare_providers(
     - `latency_ms` is the `statistic` (mean, p50, p90 or p99) of all samples, by which providers are compared.
     - `gain_pct` is 100 (baseline - provider) / baseline. Its 95% interval comes from the spread between runs.
       The baseline is by default the CPU provider.
-    - `verdict` on that gain: faster, slower, equivalent or inconclusive. With under 3 runs a side, a
-      difference must pass 10%.
+    - `verdict` on that gain: faster, slower, equivalent or inconclusive, by the rule of `judge`. `rules`, if given,
+      has the tolerance.
     - `best`: "best" for a model's clear winner, and "tie" for the fastest and those not shown to be slower.
     - `inferences_to_repay`: after how many inferences a faster provider has made up for a slower first session and
       first inference. `inferences_to_repay_cold` is the same with the provider's caches empty.
     """
     if statistic not in ("mean", *PERCENTILES):
         raise InputError(f"the statistic is mean, p50, p90 or p99, not {statistic!r}.")
-    results = _newest(results[results["metric"] != OPERATOR_METRIC].reset_index(drop=True))
+    results = _newest(without_operators(results).reset_index(drop=True))
     if results.empty:
         raise InputError("no results are left to compare. Check the source and the filters.")
     results = results.assign(pair=group_ids(results, IDENTITY))
@@ -80,20 +87,16 @@ def compare_providers(
         models[row["model"]].append(row | {"verdict": "", "best": ""})
     for rows in models.values():
         rows.sort(key=lambda row: np.nan_to_num(row["latency_ms"], nan=np.inf))
-        if rivals := [row for row in rows if row["samples"]]:
-            _judge(rivals, [runs[row["pair"]] for row in rivals], tolerance_pct)
+    contests = [timed for rows in models.values() if (timed := [row for row in rows if row["samples"]])]
+    tests = _tests(contests, runs, rules or replace(RULES, tolerance_pct=tolerance_pct))
+    for rows in contests:
+        _judge(rows, tests)
     return pd.DataFrame([row for rows in models.values() for row in rows], columns=_COLUMNS)
 
 
 def provider_operators(results: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
     """For the pairs of `compare_providers`, each operator's median `ms` in one inference, and its `pct` of them all."""
-    times = results[(results["metric"] == OPERATOR_METRIC) & results["value"].notna()]
-    tags = {text: decode_tags(text) for text in times["tags"].unique()}
-    times = times.assign(
-        op=times["tags"].map({text: one.get("op", "") for text, one in tags.items()}).astype("str"),
-        tags=times["tags"].map({text: encode_tags(one | {"op": ""}) for text, one in tags.items()}).astype("str"),
-    )
-    times = table[[*IDENTITY, "commit", "model", "profile"]].merge(times, on=[*IDENTITY, "commit"])
+    times = table[[*IDENTITY, "commit", "model", "profile"]].merge(operator_times(results), on=[*IDENTITY, "commit"])
     ops = times.groupby(["model", "backend", "op", "profile"], sort=False)["value"].median().reset_index(name="ms")
     pairs = ops.groupby(["model", "backend"], sort=False)
     ops = ops.assign(pct=100 * ops["ms"] / pairs["ms"].transform("sum"), pair=pairs.ngroup())
@@ -104,11 +107,10 @@ def provider_operators(results: pd.DataFrame, table: pd.DataFrame) -> pd.DataFra
 def _newest(results: pd.DataFrame) -> pd.DataFrame:
     if results["commit"].nunique() < 2:
         return results
-    ordered = results.loc[results["commit_time"].fillna(results["time"]).sort_values(kind="stable").index]
-    keep = ordered["commit"] == ordered.groupby(IDENTITY)["commit"].transform("last")
+    keep = of_newest_commit(results, IDENTITY)
     if not keep.all():
         note("The results hold several commits. For each model and provider, only the newest counts.")
-    return results[keep.reindex(results.index)]
+    return results[keep]
 
 
 def _latencies(results: pd.DataFrame, metric: str | None) -> pd.DataFrame:
@@ -153,14 +155,17 @@ def _values(results: pd.DataFrame, metric: str) -> Any:
     return results.loc[results["metric"] == metric, ["pair", "value"]].groupby("pair")["value"]
 
 
-def _by_run(results: pd.DataFrame, timed: pd.DataFrame, table: pd.DataFrame, statistic: str) -> dict[Any, pd.Series]:
-    """For each pair, the statistic of every run."""
-    calls = timed.groupby(["pair", "run"])["value"]
+def _by_run(results: pd.DataFrame, timed: pd.DataFrame, table: pd.DataFrame, statistic: str) -> pd.DataFrame:
+    """A row for each `pair` and `run`, with the statistic as its `value`."""
+    calls = timed.groupby(["pair", "run"])
+    runs = calls.agg(value=("value", "mean"), min=("value", "min"), max=("value", "max"), time=("time", "min"))
+    runs["samples"] = calls.size()
     if statistic == "mean":
-        return dict(iter(calls.mean().groupby("pair")))
-    own = calls.quantile(PERCENTILES[statistic] / 100).groupby("pair")
-    reported = dict(iter(_values(results, f"latency_{statistic}")))
-    return reported | {pair: runs for pair, runs in own if table["sampled"][pair]}
+        return runs.reset_index()
+    runs = runs.assign(value=calls["value"].quantile(PERCENTILES[statistic] / 100)).reset_index()
+    stated = results.loc[results["metric"] == f"latency_{statistic}", ["pair", "run", "time", "value"]]
+    stated = stated.assign(min=stated["value"], max=stated["value"], samples=1)
+    return pd.concat([runs[runs["pair"].map(table["sampled"])], stated[~stated["pair"].map(table["sampled"])]])
 
 
 def _choose_baseline(table: pd.DataFrame, wanted: str | None) -> str:
@@ -181,45 +186,54 @@ def _choose_baseline(table: pd.DataFrame, wanted: str | None) -> str:
     return next((name for name in names if "cpu" in name.lower() and backends[name]), names[0])
 
 
-@np.errstate(all="ignore")
-def _judge(rows: list[dict[str, Any]], runs: list[pd.Series], tolerance_pct: float) -> None:
-    """Add to the row of each timed provider of one model how it compares with the baseline, and with the fastest."""
-    latency, places = np.array([row["latency_ms"] for row in rows]), range(len(rows))
-    base = next((place for place in places if rows[place]["backend"] == rows[place]["baseline"]), None)
-    passed = [place for place in places if rows[place]["status"] == "Pass"]
-    fastest = min(passed, key=latency.__getitem__, default=None)
-    rivals = [pair for pair in combinations(places, 2) if base in pair or fastest in pair]
-    judged = judge(welch([runs[a] for a, _ in rivals], [runs[b] for _, b in rivals]), tolerance_pct=tolerance_pct)
-    tests = dict(zip(rivals, judged.itertuples(), strict=True))
+def _leading(rows: list[Row]) -> tuple[Row | None, Row | None]:
+    """One model's baseline, and its fastest provider that passed. `rows` are in order of latency."""
+    base = next((row for row in rows if row["backend"] == row["baseline"]), None)
+    return base, next((row for row in rows if row["status"] == "Pass"), None)
 
-    def versus(one: int, other: int) -> dict[str, Any]:
-        test, ratio = tests[min(one, other), max(one, other)], latency[one] / latency[other]
-        if min(test.baseline_runs, test.candidate_runs) >= MIN_RUNS:
-            # A few wild calls can pull the pooled figure to the other side of the typical run.
-            agree = ((test.change_pct > 0) == (one > other)) == (ratio > 1)
-            differs, same = test.verdict in ("regressed", "improved") and agree, test.verdict == "equivalent"
-        else:
-            large = exceeds(100 * (max(ratio, 1 / ratio) - 1), max(THRESHOLD_PCT, tolerance_pct))
-            differs, same = large and exceeds(latency[one] - latency[other], test.step), False
+
+def _tests(contests: list[list[Row]], runs: pd.DataFrame, rules: Rules) -> dict[str, Any]:
+    """Each provider's test against its model's baseline and fastest, by their two numbers. Each model is a family."""
+    sides = [
+        (f"{a['pair']} {b['pair']}", a["model"], role, row["pair"])
+        for rows in contests
+        for a, b in combinations(rows, 2)
+        if any(leader is a or leader is b for leader in _leading(rows))
+        for role, row in zip(SIDES, (a, b), strict=True)
+    ]
+    paired = pd.DataFrame(sides, columns=["series", "family", "role", "pair"]).merge(runs)
+    return {test.series: test for test in judge(estimate_effects(paired, rules), rules).itertuples()} if sides else {}
+
+
+@np.errstate(all="ignore")
+def _judge(rows: list[Row], tests: dict[str, Any]) -> None:
+    """Add to the row of each timed provider of one model how it compares with the baseline, and with the fastest."""
+
+    def versus(one: Row, other: Row) -> Row:
+        test = tests.get(f"{one['pair']} {other['pair']}") or tests[f"{other['pair']} {one['pair']}"]
+        ratio = np.float64(one["latency_ms"]) / other["latency_ms"]
         reach = np.sqrt((100 + test.ci_high_pct) / (100 + test.ci_low_pct))
         ratios = {"gain_pct": ratio, "gain_low_pct": ratio * reach, "gain_high_pct": ratio / reach}
         gains = {name: 100 * (1 - value) for name, value in ratios.items() if np.isfinite(value)}
-        word = "slower" if ratio > 1 else "faster"
-        return gains | {"verdict": word if differs else "equivalent" if same else "inconclusive"}
+        # The test has the faster first. A few wild calls can pull the pooled figure past the typical run's.
+        words = {"regressed": "slower" if ratio > 1 else "faster", "equivalent": "equivalent"}
+        return gains | {"verdict": words.get(test.verdict, "inconclusive")}
 
+    base, fastest = _leading(rows)
     if base is not None:
-        for place, row in enumerate(rows):
-            row |= {"verdict": "baseline", "gain_pct": 0.0} if place == base else versus(place, base)
+        for row in rows:
+            row |= {"verdict": "baseline", "gain_pct": 0.0} if row is base else versus(row, base)
             if row["verdict"] == "faster":
-                row["inferences_to_repay"] = _repaid(row, rows[base], *SESSIONS)
-                row["inferences_to_repay_cold"] = _repaid(row, rows[base], "cold_session_ms")
+                row["inferences_to_repay"] = _repaid(row, base, *SESSIONS)
+                row["inferences_to_repay_cold"] = _repaid(row, base, "cold_session_ms")
     if fastest is not None:
-        leaders = [place for place in passed if place == fastest or versus(place, fastest)["verdict"] != "slower"]
-        for place in leaders:
-            rows[place]["best"] = "tie" if len(leaders) > 1 else "best"
+        passed = [row for row in rows if row["status"] == "Pass"]
+        leaders = [row for row in passed if row is fastest or versus(row, fastest)["verdict"] != "slower"]
+        for row in leaders:
+            row["best"] = "tie" if len(leaders) > 1 else "best"
 
 
-def _repaid(own: dict[str, Any], base: dict[str, Any], *sessions: str) -> float:
+def _repaid(own: Row, base: Row, *sessions: str) -> float:
     """Like is compared with like: the first of the kinds of session that both sides have."""
     saving = base["mean_ms"] - own["mean_ms"]
     extras = [own[name] - base[name] for name in sessions if not np.isnan(own[name] - base[name])]

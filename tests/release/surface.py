@@ -20,6 +20,8 @@ from perfutils.runner.parameters import read_parameters
 FILE = Path(__file__).with_name("surface.json")
 MODULES = ["", ".stats", ".profiles", ".datasets", ".report", ".report.charts", ".report.findings"]
 MADE_BY_FUNCTIONS = {"Profile", "Dataset", "Reply"}  # Their constructors take types that are not public.
+# These default to None so that a policy can set them. What they then come to without one has a test of its own.
+LEFT_TO_THE_POLICY = {("compare", "tolerance_pct"): "2.0", ("regressions", "min_change_pct"): "2.0"}
 VALUES = {  # These reach the cells that the defaults skip.
     "compare": {"fail_on_regression": True},
     "hotspots": {"mapping": True},
@@ -147,7 +149,8 @@ def lost_flags(released, current):
         lost += [f"{command} has lost {name}" for name in was if name not in now]
         for name in [name for name in was if name in now]:
             old, new = was[name], now[name]
-            same = (old["default"], old["type"]) == (new["default"], new["type"])
+            default = LEFT_TO_THE_POLICY.get((command, name), "None") if new["default"] == "None" else new["default"]
+            same = (old["default"], old["type"]) == (default, new["type"])
             takes = set(old["takes"]) <= set(new["takes"])
             marks = set(old["marks"]) - {"required"} <= set(new["marks"])
             if not (same and takes and marks):

@@ -43,9 +43,9 @@ def test_a_side_without_any_spread_is_still_tested():
 
 
 def test_the_user_can_set_the_direction_and_the_tolerance():
-    old, new = scaled(1, metric="accuracy", unit=""), scaled(1.04, metric="accuracy", unit="")
-    assert compare(old, new).verdict == "regressed"
-    assert compare(old, new, higher_is_better="acc*").verdict == "improved"
+    old, new = scaled(1, metric="widgets", unit=""), scaled(1.04, metric="widgets", unit="")
+    assert (compare(old, new).verdict, compare(new, old).verdict) == ("regressed", "changed")
+    assert compare(old, new, higher_is_better="wid*").verdict == "improved"
     assert compare(old, new, tolerance_pct=5).verdict == "equivalent"
     with pytest.raises(InputError, match="--tolerance-pct"):
         compare(old, new, tolerance_pct=-1)
@@ -76,9 +76,9 @@ def test_history_tells_a_small_change_from_noise_in_single_runs():
     rng = np.random.default_rng(0)
     past, old, new = noisy(rng, 40, 0.005), series([100.01]), series([105.01])
     row = compare(old, new, series(past))
-    margin = stats.t.ppf(0.975, 39) * np.log(past).std(ddof=1) * np.sqrt(2)
+    margin = stats.t.ppf(0.975, 0.37 * 40) * stats.median_abs_deviation(np.log(past), scale="normal") * np.sqrt(2)
     assert (row.basis, row.verdict) == ("history", "regressed")
-    assert row.ci_high_pct == pytest.approx(100 * (105.01 / 100.01 * np.exp(margin) - 1))
+    assert row.ci_high_pct == pytest.approx(100 * (105.01 / 100.01 * np.exp(margin) - 1), rel=1e-5)
     assert compare(old, series([115.01]), series(noisy(rng, 40, 0.1))).verdict == "inconclusive"
     assert compare(old, new, series(past[:3])).basis == "threshold"
 

@@ -40,8 +40,9 @@ def test_a_change_names_its_commits_and_its_size():
         (rows([100] * 6 + [300] * 6, metric="speed", unit="ops/s"), {}, "improved", 200),
         (rows([1.1] * 6 + [900] * 6, unit=["ms"] * 6 + ["us"] * 6), {}, "improved", -18.18),
         (rows([115, 114, 115, 115, 115, *[78.8] * 5]), {}, "improved", -31.36),
-        (rows([90] * 6 + [81] * 6, metric="accuracy", unit="%"), {}, "improved", -10),
-        (rows([90] * 6 + [81] * 6, metric="accuracy", unit="%"), {"higher_is_better": "acc*"}, "regressed", -10),
+        (rows([90] * 6 + [81] * 6, metric="widgets", unit=""), {}, "changed", -10),
+        (rows([90] * 6 + [81] * 6, metric="accuracy", unit="%"), {}, "regressed", -10),
+        (rows([90] * 6 + [81] * 6, metric="widgets", unit=""), {"higher_is_better": "wid*"}, "regressed", -10),
         (rows([-10] * 6 + [-5] * 6), {}, "regressed", 50),
         (rows([0] * 6 + [5] * 6), {}, "regressed", np.inf),
         (rows([100] * 9 + [np.nan] + [150] * 9), {}, "regressed", 50),
@@ -52,7 +53,7 @@ def test_verdicts(frame, options, verdict, change_pct):
     found = analyse(frame, **options)
     assert found.changes["verdict"].tolist() == [verdict]
     assert found.changes["change_pct"][0] == pytest.approx(change_pct, abs=0.01)
-    assert found.passed == (verdict == "improved")
+    assert found.passed == (verdict != "regressed")
 
 
 @pytest.mark.parametrize("commit_times", [True, False])
@@ -190,12 +191,72 @@ def test_one_regression_among_a_thousand_series_fails(thousand, sigmas, runs):
     assert changes["series"][changes["gate"] == "fail"].tolist() == ["b7"]
 
 
-@pytest.mark.parametrize(("tail", "runs"), [([150], [1]), ([150, 151], [2]), ([102], []), ([150, 100], [])])
+@pytest.mark.parametrize(("tail", "runs"), [([109], [1]), ([109, 109], [2]), ([102], []), ([150, 100], [])])
 def test_a_newest_run_far_outside_the_noise_is_unconfirmed(tail, runs):
     found = analyse(rows([*FLAT, *tail]))
     assert found.unconfirmed["runs"].tolist() == runs
-    assert found.unconfirmed["change_pct"].tolist() == pytest.approx([50] * len(runs), abs=1)
+    assert found.unconfirmed["change_pct"].tolist() == pytest.approx([9] * len(runs), abs=1)
     assert found.passed and found.changes.empty
+
+
+@pytest.mark.parametrize(("spike", "newest", "fails"), [(100, 600, True), (150, 600, True), (150, 170, False)])
+def test_one_run_fails_only_far_beyond_every_past_spike(spike, newest, fails):
+    found = analyse(rows([*FLAT[:15], spike, *FLAT[15:], newest]))
+    assert found.passed != fails
+    assert found.changes["change_pct"].tolist() == pytest.approx([newest - 100] * fails, abs=3)
+    assert len(found.unconfirmed) == (not fails)
+
+
+def test_a_spike_that_struck_another_series_may_strike_this_one():
+    assert analyse(rows([*FLAT, 200]), rows([*FLAT[:15], 220, *FLAT[15:]], "other")).passed
+
+
+def test_recent_counts_commits_where_runs_name_them():
+    values = levels((60, 100), (40, 130))
+    assert analyse(rows(values, reruns=10), recent=4).changes["gate"].tolist() == ["fail"]
+    assert analyse(rows(values, reruns=10), recent=3).changes["gate"].tolist() == ["old"]
+    assert analyse(rows(values, commit=""), recent=39).changes["gate"].tolist() == ["old"]
+
+
+@pytest.mark.parametrize("reruns", [1, 2, 3, 10, 25, 60])
+@pytest.mark.parametrize("value", [200, "crash"])
+def test_more_runs_of_a_bad_commit_never_clear_it(reruns, value):
+    tail = [value if value == "crash" else x for x in levels((reruns, 200), seed=3)]
+    commits = [f"c{min(i, 40)}" for i in range(40 + reruns)]
+    assert not analyse(rows([*FLAT, *tail], commit=commits)).passed
+
+
+@pytest.mark.parametrize("year", [1970, 2135])
+@pytest.mark.parametrize(("dated", "undated"), [([(30, 100), (5, 150)], 100), ([(35, 100)], 150)])
+def test_a_run_with_a_wrong_clock_may_raise_an_alert_and_clears_none(year, dated, undated, warnings_heard):
+    frame = rows(levels(*dated, (25, undated)))
+    frame.loc[35:, "time"] = pd.date_range(f"{year}-01-02", periods=25, freq="h", tz="UTC")
+    assert analyse(frame).changes["gate"].tolist() == ["fail"]
+    assert str(year) in warnings_heard[0]
+
+
+def test_a_time_of_zero_is_a_failure_and_no_recovery():
+    found = analyse(rows([*STEP, 0, 0, 0]))
+    assert (found.changes["gate"].tolist(), found.outages["status"].tolist()) == (["fail"], ["began to fail"])
+
+
+def test_no_change_is_listed_under_the_minimum():
+    found = analyse(*(rows(levels((40, 100), (20, 102), sd=0.004, seed=seed), f"b{seed}") for seed in range(7)))
+    assert 0 < len(found.changes) < 7
+    assert found.changes["change_pct"].min() >= 2
+
+
+def test_units_and_the_order_of_rows_do_not_matter():
+    frames = [rows(levels((30, 100), (6, 100 + 2 * i), seed=i), f"b{i}") for i in range(10)]
+    other = (
+        pd.concat(frames).assign(unit="us", value=lambda frame: frame["value"] * 1000).sample(frac=1, random_state=0)
+    )
+    one, two = (found.changes.sort_values("series") for found in (analyse(*frames), analyse(other)))
+    assert (
+        one[["series", "commit_after", "gate"]].to_numpy().tolist()
+        == two[["series", "commit_after", "gate"]].to_numpy().tolist()
+    )
+    assert one["change_pct"].tolist() == pytest.approx(two["change_pct"].tolist())
 
 
 def test_one_tick_of_a_coarse_timer_is_not_far():
@@ -305,7 +366,7 @@ def test_one_later_run_at_the_old_level_casts_no_suspicion_on_earlier_commits():
 
 def test_a_quick_ramp_is_blamed_on_its_start():
     found = analyse(rows([*levels((40, 100)), 130, 160, 200, 250, 300, 400]))
-    assert found.changes[["commit_before", "commit_after"]].to_numpy().tolist() == [["c39", "c40"]]
+    assert found.changes.sort_values("time")[["commit_before", "commit_after"]].iloc[0].tolist() == ["c39", "c40"]
     assert not found.passed
 
 

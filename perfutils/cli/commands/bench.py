@@ -62,6 +62,7 @@ class Flags:
     commit: str | None = None  # The commit that is measured. By default the CI job's.
     commit_time: str | None = None  # When that commit was made, in ISO 8601. It orders the history.
     branch: str | None = None  # The branch. By default the CI job's.
+    repo: str | None = None  # A git repository, whose checkout gives the commit, its time and the branch.
     tag: dict[str, str] | None = None  # A setting that makes it a different benchmark, as k=v. Repeatable.
 
     # Ignored, as by the EP perf harness's wrapper: the CSVs are always written, under their usual names.

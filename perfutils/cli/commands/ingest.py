@@ -19,6 +19,7 @@ class Flags:
     commit: str | None = None  # The commit that was measured. By default the files', else the CI job's.
     commit_time: str | None = None  # When that commit was made, in ISO 8601. It orders the history.
     branch: str | None = None  # The branch. By default the files', else the CI job's.
+    repo: str | None = None  # A git repository, whose checkout gives the commit, its time and the branch.
     tag: dict[str, str] | None = None  # A setting that makes it a different benchmark, as k=v. Repeatable.
     tag_columns: list[str] | None = None  # Columns of a plain table that are settings, not metrics.
     day_first: bool = False  # Read 03/04/2025 as 3 April.

@@ -120,8 +120,8 @@ def _shorten_apart(names: Iterable[str], width: int) -> dict[str, str]:
     for text, group in alike.items():
         short[group[0]] = text
         if len(group) > 1:
-            start = len(re.sub(r"[^\W_]{1,8}$", "", commonprefix(group)))
-            end = len(re.sub(r"[^\W_]{1,8}$", "", commonprefix([name[start:][::-1] for name in group])))
+            start = len(re.sub(r"[^\W_]{1,8}$", "", commonprefix(group)))  # noqa: RUF071 (text, not paths)
+            end = len(re.sub(r"[^\W_]{1,8}$", "", commonprefix([name[start:][::-1] for name in group])))  # noqa: RUF071
             middles = {name: name[start : len(name) - end] for name in group}
             cut = _shorten_apart(middles.values(), 24) if start + end else {middle: middle for middle in group}
             head, tail = text[: width // 2], text[width // 2 + 1 :]

@@ -84,7 +84,7 @@ def _panel(axes: Any, runs: pd.DataFrame, changes: pd.DataFrame, ticks: int) -> 
     marked = changes["change_pct"].abs().nlargest(max(1, _MOST_MARKS * ticks // 9)).index
     taken: list[float] = []
     for index, change in changes.iterrows():
-        at, color = measured[-change["runs_since"]] - 0.5, COLORS[change["verdict"]]
+        at, color = measured[-change["runs_since"]] - 0.5, COLORS.get(change["verdict"], COLORS["ink"])
         axes.axvline(at, color=color, linewidth=1.1, linestyle="--")
         if change["verdict"] == "regressed" and not change["recovered"]:
             axes.axvspan(at, len(runs) - 0.5, color=color, alpha=0.05, linewidth=0, zorder=0)

@@ -1,9 +1,9 @@
 """What the numbers mean, in words. Each notebook NAME has `NAME_answer`, `NAME_figures` and `NAME_findings`.
 
-A notebook makes one call for all its findings, so that a copy which a user has edited gains those added later.
+Module NAME has the rules, one function each, which the notebook lists. `NAME_findings` calls them with their defaults.
 """
 
-from perfutils.report.findings import fetch, stability
+from perfutils.report.findings import compare, fetch, regressions, stability
 from perfutils.report.findings.compare import (
     compare_answer,
     compare_digest,
@@ -12,6 +12,7 @@ from perfutils.report.findings.compare import (
     compare_gate,
 )
 from perfutils.report.findings.fetch import fetch_answer, fetch_figures, fetch_findings, fetch_log
+from perfutils.report.findings.gate import acceptances, gate_verdict, over_budget
 from perfutils.report.findings.profiles.changes import profile_diff_answer, profile_diff_figures, profile_diff_findings
 from perfutils.report.findings.profiles.hotspots import hotspots_answer, hotspots_figures, hotspots_findings
 from perfutils.report.findings.providers import (
@@ -36,6 +37,8 @@ from perfutils.report.findings.stability.summary import (
 )
 
 __all__ = [
+    "acceptances",
+    "compare",
     "compare_answer",
     "compare_digest",
     "compare_figures",
@@ -46,9 +49,11 @@ __all__ = [
     "fetch_figures",
     "fetch_findings",
     "fetch_log",
+    "gate_verdict",
     "hotspots_answer",
     "hotspots_figures",
     "hotspots_findings",
+    "over_budget",
     "profile_diff_answer",
     "profile_diff_figures",
     "profile_diff_findings",
@@ -57,6 +62,7 @@ __all__ = [
     "providers_findings",
     "providers_matrix",
     "providers_profile_hint",
+    "regressions",
     "regressions_answer",
     "regressions_figures",
     "regressions_findings",

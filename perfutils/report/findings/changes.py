@@ -6,17 +6,10 @@ from typing import Any
 
 import pandas as pd
 
+from perfutils.report.findings import phrases
 from perfutils.results import IDENTITY
 from perfutils.stats.causes import EXPLAINED_PCT
 from perfutils.words import count, percent, quantity, short_commit, shorten
-
-MOST = 8  # Findings of one kind. The tables hold the rest.
-GATE_NOTES = {
-    "accepted": "It has been accepted.",
-    "old": "It began too long ago to fail the gate.",
-    "start-up": "A start-up time fails the gate only if it doubles, or if --metric asks for it.",
-    "weak": "It could still be chance, so it does not fail the gate until more runs agree.",
-}
 
 
 def short_hashes(text: str) -> str:
@@ -57,7 +50,7 @@ def cause_sentence(causes: pd.DataFrame) -> str:
 
 def subject(rows: pd.DataFrame) -> str:
     """The first row's series where all are one benchmark's, else how many series there are."""
-    return rows["series"].iloc[0] if is_one_benchmark(rows) else count(rows["series"].nunique(), "series")
+    return phrases.subject(rows.head(1) if is_one_benchmark(rows) else rows)
 
 
 def is_one_benchmark(rows: pd.DataFrame) -> bool:
@@ -76,7 +69,9 @@ def place(rows: pd.DataFrame) -> str:
     """Where an event or a failure began: at a commit, else on a day, else some runs ago."""
     row = rows.iloc[0]
     if commit := _blamed(row):
-        return f"{'near' if len(suspects(rows)) > 1 else 'at'} commit {short_commit(commit)}"
+        if len(among := suspects(rows)) > 1 and row.get("unmeasured"):
+            return f"in these {len(among):,} commits, up to {short_commit(among[-1])}"
+        return f"{'near' if len(among) > 1 else 'at'} commit {short_commit(commit)}"
     when = f"{count(row['runs_since'], 'run')} ago" if pd.isna(row["time"]) else f"on {row['time']:%Y-%m-%d}"
     return f"{when}, among the runs of commit {short_commit(row['commit_after'])}" if row["commit_after"] else when
 
@@ -90,6 +85,9 @@ def next_step(rows: pd.DataFrame) -> str:
     accept = f"If the change is meant, pass --accept {shlex.quote(short_commit(_blamed(row) or after))}."
     if not _blamed(row):
         return f"The code was the same on both sides, so look at the machine and its software. {accept}"
+    if len(suspects(rows)) > 1 and row.get("unmeasured"):
+        good, bad = (shlex.quote(short_commit(commit)) for commit in (row.get("last_good", before), suspects(rows)[-1]))
+        return f"Find which with: perfutils bisect --good {good} --bad {bad} --run COMMAND. {accept}"
     if len(suspects(rows)) > 1:
         return f"Measure those commits a few more times, to tell which it was. {accept}"
     return f"Read git log {shlex.quote(short_hashes(f'{before}..{after}'))}. {accept}"

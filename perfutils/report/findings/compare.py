@@ -1,23 +1,40 @@
 """What a comparison means for the change under review."""
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 
 from perfutils.report.finding import Finding, Severity
-from perfutils.report.findings.changes import GATE_NOTES, blame, cause_sentence, first_operator
-from perfutils.stats.checks import is_start_up
-from perfutils.stats.compare.verdicts import MIN_HISTORY, THRESHOLD_PCT, VERDICTS, geometric_means
-from perfutils.stats.intervals import MIN_RUNS
-from perfutils.stats.stability import COARSE_PCT
+from perfutils.report.findings.changes import blame, cause_sentence, first_operator
+from perfutils.report.findings.gate import EXCUSES, gate_verdict, guessed_directions
+from perfutils.report.findings.phrases import each_then_rest, interval, subject
+from perfutils.stats.compare.verdicts import compare_checks, geometric_means
+from perfutils.stats.gate import failing
+from perfutils.stats.rules import RULES, Rules
+from perfutils.stats.verdicts import VERDICTS
 from perfutils.words import count, listing, percent, quantity, short_commit, shorten
 
-NAMED = 5  # Regressions, improvements or failures that get a finding of their own. The rest share one.
+__all__ = [
+    "changed_context",
+    "coarse_timers",
+    "failed_runs",
+    "few_runs",
+    "improvements",
+    "missing_series",
+    "noisy_series",
+    "regressions",
+    "spikes",
+    "unknown_directions",
+    "worth_a_rerun",
+]
+
+MOVED = VERDICTS[:3]
 
 
-def compare_answer(comparison: pd.DataFrame, causes: pd.DataFrame, failures: pd.DataFrame, tolerance_pct: float) -> str:
+def compare_answer(
+    comparison: pd.DataFrame, causes: pd.DataFrame, failures: pd.DataFrame, tolerance_pct: float, rules: Rules = RULES
+) -> str:
     """Whether the candidate is slower, from the tables of `compare_runs`, `compare_causes` and `compare_failures`."""
     sentences, counts = [], comparison["verdict"].value_counts()
     if len(new := failures[failures["status"] == "new"]):
@@ -25,13 +42,17 @@ def compare_answer(comparison: pd.DataFrame, causes: pd.DataFrame, failures: pd.
     if comparison.empty:
         return " ".join([*sentences, "No series has a value on both sides, so no speed can be compared."])
     if "regressed" not in counts:
-        sentences.append("No regression was found." if "inconclusive" in counts else "Nothing regressed.")
-    for row in comparison[comparison["verdict"].isin(VERDICTS[:2])].drop_duplicates("verdict").itertuples():
+        sentences.append(
+            "No regression was found." if {"inconclusive", "changed"} & set(counts.index) else "Nothing regressed."
+        )
+    for row in comparison[comparison["verdict"].isin(MOVED)].drop_duplicates("verdict").itertuples():
         changed = row.candidate_commit not in ("", row.baseline_commit)
         place = f" at commit {short_commit(row.candidate_commit)}" if changed else ""
         because = blame(causes[causes["series"] == row.series])
         sentences.append(f"{row.series} {row.verdict} {_size(row)}{place}, {_values(row)}.{because}")
-    open_ = {"inconclusive": "inconclusive", "equivalent": f"unchanged to within {percent(tolerance_pct)}"}
+    tolerances = comparison.loc[comparison["verdict"] == "equivalent", "tolerance_pct"]
+    within = percent(tolerances.max()) if tolerances.nunique() == 1 else "their tolerances"
+    open_ = {"inconclusive": "inconclusive", "equivalent": f"unchanged to within {within}"}
     if len(comparison) > 1:
         parts = [
             f"{n:,} {'is' if n == 1 else 'are'} {open_[verdict]}" if verdict in open_ else f"{n:,} {verdict}"
@@ -45,18 +66,21 @@ def compare_answer(comparison: pd.DataFrame, causes: pd.DataFrame, failures: pd.
         sentences.append(f"{row.series} measured {change} ({_values(row)}) and is {open_[row.verdict]}.")
     for mean in geometric_means(comparison).head(1).query("series > 1").itertuples():
         verdicts = set(comparison.loc[comparison["metric"] == mean.metric, "verdict"])
-        doubt = "" if verdicts & set(VERDICTS[:2]) or abs(mean.change_pct) <= tolerance_pct else ", which may be noise"
+        doubt = "" if verdicts & set(MOVED) or abs(mean.change_pct) <= tolerance_pct else ", which may be noise"
         sentences.append(
             f"The geometric mean of {mean.metric} moved by {percent(mean.change_pct, signed=True)}{doubt}."
         )
     if (comparison["basis"] == "threshold").all():
-        sentences.append(f"With fewer than {MIN_RUNS} runs a side, only changes over {percent(THRESHOLD_PCT)} count.")
+        sentences.append(
+            f"With fewer than {rules.min_runs} runs a side, only changes over {percent(rules.threshold_pct)} count."
+        )
     return " ".join(sentences)
 
 
 def compare_figures(comparison: pd.DataFrame, failures: pd.DataFrame) -> dict[str, str]:
     """The headline numbers: the count of each verdict, new failures, and the main metric's geometric mean."""
     figures = {verdict.capitalize(): f"{(comparison['verdict'] == verdict).sum():,}" for verdict in VERDICTS}
+    figures = {name: figure for name, figure in figures.items() if (name, figure) != ("Changed", "0")}
     figures["New failures"] = f"{(failures['status'] == 'new').sum():,}"
     for mean in geometric_means(comparison).head(1).itertuples():
         figures["Geometric mean"] = percent(mean.change_pct, signed=True)
@@ -70,13 +94,20 @@ def compare_findings(
     unpaired: pd.DataFrame,
     context: pd.DataFrame,
 ) -> list[Finding]:
-    """Failures, other differences between the sides, changes with the operator behind each, and what is still open."""
+    """Every rule of this module with its default thresholds, as the notebook lists them."""
+    checks = compare_checks(comparison, failures)
     return [
-        *_failures(failures),
-        *_differences(unpaired, context),
-        *_changes(comparison, "regressed", causes),
-        *_changes(comparison, "improved", causes),
-        *_doubts(comparison),
+        *failed_runs(failures),
+        *missing_series(unpaired),
+        *changed_context(context),
+        *regressions(comparison, causes, checks),
+        *improvements(comparison, causes),
+        *unknown_directions(comparison),
+        *worth_a_rerun(comparison),
+        *noisy_series(comparison),
+        *spikes(comparison),
+        *few_runs(comparison),
+        *coarse_timers(comparison),
     ]
 
 
@@ -88,7 +119,7 @@ def compare_digest(comparison: pd.DataFrame) -> pd.DataFrame:
             "baseline": quantity(row.baseline, row.unit),
             "candidate": quantity(row.candidate, row.unit),
             "change": percent(row.change_pct, signed=True),
-            "95% interval": _interval(row),
+            "95% interval": interval(row.ci_low_pct, row.ci_high_pct, None),
             "verdict": row.verdict + (", worth a rerun" if row.worth_rerun else ""),
             "basis": row.basis,
         }
@@ -99,141 +130,179 @@ def compare_digest(comparison: pd.DataFrame) -> pd.DataFrame:
 
 def compare_gate(comparison: pd.DataFrame, failures: pd.DataFrame) -> tuple[bool, str]:
     """Whether the candidate is free of regressions and new failures, and why."""
-    worse, new = comparison[comparison["verdict"] == "regressed"], failures[failures["status"] == "new"]
-    excused = is_start_up(worse, comparison["metric"])
-    reasons = [
-        f"{count(len(rows), noun)}: {listing(rows['series'])}."
-        for rows, noun in ((worse[~excused], "regression"), (new, "new failure"))
-        if len(rows)
-    ]
-    if reasons:
-        return False, " ".join(reasons)
-    open_ = (comparison["verdict"] == "inconclusive").sum()
-    doubt = f", though {open_:,} could not be decided" if open_ else ""
-    reason = f"No regression and no new failure in {count(len(comparison), 'series')}{doubt}."
-    return True, f"{reason} Not counted: {excused.sum():,} in start-up times." if excused.any() else reason
+    checks = compare_checks(comparison, failures)
+    return gate_verdict(checks, failing(checks))
 
 
-def _changes(comparison: pd.DataFrame, verdict: str, causes: pd.DataFrame) -> Iterator[Finding]:
-    rows, worse = comparison[comparison["verdict"] == verdict], verdict == "regressed"
-    rows = rows.assign(excused=is_start_up(rows, comparison["metric"]) & worse).sort_values("excused", kind="stable")
-    named = len(rows) if len(rows) <= NAMED + 1 else NAMED
-    for row in rows.head(named).itertuples():
-        own = causes[causes["series"] == row.series]
-        op = first_operator(own).get("op")
-        headline = f"{row.series} {row.verdict} {_size(row)}" + (f", led by {op}." if op else ".")
-        sentences = [
-            f"It went {_values(row)}.",
-            _evidence(row),
-            cause_sentence(own),
-            GATE_NOTES["start-up"] * row.excused,
-        ]
-        advice = "Profile both sides, and find the operator with perfutils profile-diff."
-        if len(own):
-            advice = (
-                f"Look at what the candidate does to {op}." if op else "Check the machine and the runtime's settings."
-            )
-        yield Finding(_severity(row), headline, " ".join(filter(None, sentences)), advice if worse else "")
-    if len(rest := rows.iloc[named:]):
-        yield Finding(_severity(rest.iloc[0]), f"{len(rest):,} more series {verdict}.", f"{_changed(rest)}.")
+def failed_runs(failures: pd.DataFrame) -> list[Finding]:
+    """Benchmarks that newly fail, still fail, or are fixed."""
 
-
-def _severity(row: Any) -> Severity:
-    return "good" if row.verdict == "improved" else "warning" if row.excused else "problem"
-
-
-def _doubts(comparison: pd.DataFrame) -> Iterator[Finding]:
-    open_ = comparison[comparison["verdict"] == "inconclusive"]
-    if len(rerun := open_[open_["worth_rerun"]]):
-        yield Finding(
-            "warning",
-            f"{_subject(rerun)} worth a rerun.",
-            f"As measured: {_changed(rerun)}. That would count alone, but among {len(comparison):,} series, "
-            "chance alone makes about one in twenty look changed.",
-            "Run both sides again, and compare just those with --models.",
-        )
-    if len(noisy := open_[~open_["worth_rerun"] & (open_["basis"] != "threshold") & open_["runs_needed"].notna()]):
-        needed = int(noisy["runs_needed"].quantile(0.5, interpolation="higher"))
-        yield Finding(
-            "info",
-            f"{_subject(noisy)} too noisy to call with these runs.",
-            f"As measured: {_changed(noisy)}.",
-            f"Record about {needed:,} runs a side{' to settle half of them' if len(noisy) > 1 else ''}, "
-            "use a quieter machine, or raise --tolerance-pct.",
-        )
-    if len(thin := comparison[comparison["basis"] == "threshold"]):
-        yield Finding(
-            "warning",
-            f"{_subject(thin)} judged by a rule of thumb, with fewer than {MIN_RUNS} runs on a side.",
-            "The samples of one run say little about the next run, so only a change of more than "
-            f"{percent(THRESHOLD_PCT)} that is clear of both sides' samples gets a verdict.",
-            f"Record {MIN_RUNS} or more runs a side, or pass a --store that has {MIN_HISTORY} or more earlier runs.",
-        )
-    undecided = comparison[comparison["verdict"].isin(["inconclusive", "equivalent"]) & (comparison["baseline"] != 0)]
-    if len(coarse := undecided[undecided["timer_step"] >= COARSE_PCT / 100 * undecided["baseline"].abs()]):
-        yield Finding(
-            "info",
-            f"{_subject(coarse)} measured too coarsely to show a small change.",
-            f"The values of {listing(coarse['series'])} come in steps of {COARSE_PCT:g}% or more, "
-            "and a change of one step never counts.",
-            "Time a batch of inferences, or report more digits.",
-        )
-
-
-def _differences(unpaired: pd.DataFrame, context: pd.DataFrame) -> Iterator[Finding]:
-    if len(gone := unpaired[unpaired["only_in"] == "baseline"]):
-        headline = f"The candidate did not run {count(len(gone), 'series')} that the baseline has."
-        advice = "Check that none was dropped or renamed by mistake: a regression there would go unseen."
-        yield Finding("warning", headline, f"Missing: {listing(gone['series'])}.", advice)
-    if len(added := unpaired[unpaired["only_in"] == "candidate"]):
-        headline = f"The candidate has {count(len(added), 'series')} with no baseline."
-        yield Finding("info", headline, f"New: {listing(added['series'])}.")
-    if len(context):
-        headline = "The two sides differ in their context."
-        detail = f"What differs: {listing((shorten(text, 300) for text in context['difference']), 2)}."
-        advice = "Unless that is the change under test, run both sides on one machine with the same software."
-        yield Finding("warning", headline, detail, advice)
-
-
-def _failures(failures: pd.DataFrame) -> Iterator[Finding]:
-    new, old, fixed = (failures[failures["status"] == status] for status in ("new", "still failing", "fixed"))
-    for row in new.head(NAMED).itertuples():
+    def describe(row: Any) -> Finding:
         before = "The baseline did not run it"
         if row.baseline_runs:
             before = f"The baseline failed in {row.baseline_failures or 'none'} of {row.baseline_runs:,}"
-        yield Finding(
+        return Finding(
             "problem",
             f"{row.series} now fails in {row.candidate_failures:,} of {count(row.candidate_runs, 'run')}.",
             f"{before}. The error: {shorten(row.candidate_error, 300)}",
             "Fix the failure, or rerun if the machine was at fault.",
         )
-    if len(rest := new.iloc[NAMED:]):
-        yield Finding("problem", f"{count(len(rest), 'more new failure')}.", f"{listing(rest['series'])}.")
+
+    new, old, fixed = (failures[failures["status"] == status] for status in ("new", "still failing", "fixed"))
+    found = each_then_rest(list(new.itertuples()), describe, "new failure", "Failures", severity="problem")
     if len(old):
-        yield Finding("info", f"{count(len(old), 'benchmark')} failed on both sides.", f"{listing(old['series'])}.")
+        found.append(
+            Finding("info", f"{count(len(old), 'benchmark')} failed on both sides.", f"{listing(old['series'])}.")
+        )
     if len(fixed):
-        yield Finding("good", f"The candidate fixes {count(len(fixed), 'failure')}.", f"{listing(fixed['series'])}.")
+        found.append(
+            Finding("good", f"The candidate fixes {count(len(fixed), 'failure')}.", f"{listing(fixed['series'])}.")
+        )
+    return found
+
+
+def missing_series(unpaired: pd.DataFrame) -> list[Finding]:
+    """Series that only one side ran."""
+    found = []
+    if len(gone := unpaired[unpaired["only_in"] == "baseline"]):
+        headline = f"The candidate did not run {count(len(gone), 'series')} that the baseline has."
+        advice = "A regression there would go unseen. To make this fail the gate, pass --fail-on missing."
+        found.append(Finding("warning", headline, f"Missing: {listing(gone['series'])}.", advice))
+    if len(added := unpaired[unpaired["only_in"] == "candidate"]):
+        headline = f"The candidate has {count(len(added), 'series')} with no baseline."
+        found.append(Finding("info", headline, f"New: {listing(added['series'])}."))
+    return found
+
+
+def changed_context(context: pd.DataFrame) -> list[Finding]:
+    """Differences between the sides other than the code, such as the host."""
+    detail = f"What differs: {listing((shorten(text, 300) for text in context['difference']), 2)}."
+    advice = "Unless that is the change under test, run both sides on one machine with the same software."
+    return [Finding("warning", "The two sides differ in their context.", detail, advice)] if len(context) else []
+
+
+def regressions(comparison: pd.DataFrame, causes: pd.DataFrame, checks: pd.DataFrame) -> list[Finding]:
+    """Each regression with the operator behind it, those that fail the gate first."""
+    excuses = checks.loc[checks["outcome"] == "regression", ["series", "excuse"]]
+    rows = comparison.merge(excuses).sort_values("excuse", key=lambda excuse: excuse != "", kind="stable")
+    severity: Severity = "problem" if (rows["excuse"] == "").any() else "warning"
+    return each_then_rest(
+        list(rows.itertuples()),
+        lambda row: _change(row, causes, row.excuse),
+        "regression",
+        "Comparison",
+        severity=severity,
+    )
+
+
+def improvements(comparison: pd.DataFrame, causes: pd.DataFrame) -> list[Finding]:
+    """Each improvement with the operator behind it."""
+    rows = list(comparison[comparison["verdict"] == "improved"].itertuples())
+    return each_then_rest(rows, lambda row: _change(row, causes), "improvement", "Comparison", severity="good")
+
+
+def unknown_directions(comparison: pd.DataFrame) -> list[Finding]:
+    """Metrics that moved, where it is only a guess that lower is better."""
+    return guessed_directions(comparison[comparison["verdict"].isin(MOVED)])
+
+
+def worth_a_rerun(comparison: pd.DataFrame) -> list[Finding]:
+    """Changes that would count, but for the number of series or the chance of a spike."""
+    rows = comparison[comparison["worth_rerun"]]
+    doubt = f"That would count alone, but among {len(comparison):,} series, chance alone makes some look changed."
+    if (rows["basis"] == "history").any():
+        doubt = "That is beyond the usual noise, but with so few runs a spike would look the same."
+    advice = "Run both sides again, and compare just those with --models."
+    found = Finding(
+        "warning", f"{subject(rows, 'is', 'are')} worth a rerun.", f"As measured: {_changed(rows)}. {doubt}", advice
+    )
+    return [found] if len(rows) else []
+
+
+def noisy_series(comparison: pd.DataFrame) -> list[Finding]:
+    """Series that were tested and stay inconclusive, with the runs that would settle them."""
+    rows = comparison.query("verdict == 'inconclusive' and not worth_rerun and basis != 'threshold'")
+    if (rows := rows.dropna(subset="runs_needed")).empty:
+        return []
+    needed = int(rows["runs_needed"].quantile(0.5, interpolation="higher"))
+    return [
+        Finding(
+            "info",
+            f"{subject(rows, 'is', 'are')} too noisy to call with these runs.",
+            f"As measured: {_changed(rows)}.",
+            f"Record about {needed:,} runs a side{' to settle half of them' if len(rows) > 1 else ''}, "
+            "use a quieter machine, or raise --tolerance-pct.",
+        )
+    ]
+
+
+def spikes(comparison: pd.DataFrame) -> list[Finding]:
+    """Series in which a run was so much slower than the others that it was counted as an ordinary slow one."""
+    rows = comparison[comparison["spikes"] > 0]
+    detail = f"{count(int(rows['spikes'].sum()), 'run')} far slower than the rest counted as no slower than the next."
+    advice = "If the code is slow now and then by itself, record more runs, or compare a percentile."
+    return [Finding("info", f"{subject(rows, 'has a spike', 'have spikes')}.", detail, advice)] if len(rows) else []
+
+
+def few_runs(comparison: pd.DataFrame, rules: Rules = RULES) -> list[Finding]:
+    """Series that had no evidence of their noise, and so only a threshold."""
+    if (rows := comparison[comparison["basis"] == "threshold"]).empty:
+        return []
+    return [
+        Finding(
+            "warning",
+            f"{subject(rows, 'is', 'are')} judged by a rule of thumb, with fewer than {rules.min_runs} runs on a side.",
+            "The samples of one run say little about the next run, so only a change of more than "
+            f"{percent(rules.threshold_pct)} that is clear of both sides' samples gets a verdict.",
+            f"Record {rules.min_runs} or more runs a side, "
+            f"or pass a --store that has {rules.min_history} or more earlier runs.",
+        )
+    ]
+
+
+def coarse_timers(comparison: pd.DataFrame, step_pct: float = 5) -> list[Finding]:
+    """Series with no change, whose values come in steps of `step_pct` or more."""
+    rows = comparison[~comparison["verdict"].isin(MOVED) & (comparison["baseline"] != 0)]
+    if (rows := rows[rows["timer_step"] >= step_pct / 100 * rows["baseline"].abs()]).empty:
+        return []
+    return [
+        Finding(
+            "info",
+            f"{subject(rows, 'is', 'are')} measured too coarsely to show a small change.",
+            f"The values of {listing(rows['series'])} come in steps of {step_pct:g}% or more, "
+            "and a change of one step never counts.",
+            "Time a batch of inferences, or report more digits.",
+        )
+    ]
+
+
+def _change(row: Any, causes: pd.DataFrame, excuse: str = "") -> Finding:
+    own = causes[causes["series"] == row.series]
+    op = first_operator(own).get("op")
+    headline = f"{row.series} {row.verdict} {_size(row)}" + (f", led by {op}." if op else ".")
+    sentences = [f"It went {_values(row)}.", _evidence(row), cause_sentence(own), EXCUSES.get(excuse)]
+    detail = " ".join(filter(None, sentences))
+    if row.verdict == "improved":
+        return Finding("good", headline, detail)
+    advice = "Profile both sides, and find the operator with perfutils profile-diff."
+    if len(own):
+        advice = f"Look at what the candidate does to {op}." if op else "Check the machine and the runtime's settings."
+    return Finding("warning" if excuse else "problem", headline, detail, advice)
 
 
 def _evidence(row: Any) -> str:
     runs = f"{count(row.baseline_runs, 'run')} against {row.candidate_runs:,}"
     if row.basis == "threshold":
         return f"With {runs} there is no interval, but the two sides' samples are well apart."
-    if not _interval(row):
+    if not (ends := interval(row.ci_low_pct, row.ci_high_pct, None)):
         return ""
     if row.basis == "runs":
-        return f"The 95% interval, from {runs}, is {_interval(row)}."
-    return f"The 95% interval, from its history, is {_interval(row)}; with {runs}, a spike would look the same."
+        return f"The 95% interval, from {runs}, is {ends}."
+    return f"The 95% interval, from its history, is {ends}, which is far beyond its usual spikes."
 
 
 def _values(row: Any) -> str:
     return f"from {quantity(row.baseline, row.unit)} to {quantity(row.candidate, row.unit or row.metric)}"
-
-
-def _interval(row: Any) -> str:
-    if not math.isfinite(row.ci_low_pct):
-        return ""
-    return f"{percent(row.ci_low_pct, signed=True)} to {percent(row.ci_high_pct, signed=True)}"
 
 
 def _size(row: Any) -> str:
@@ -247,7 +316,3 @@ def _changed(rows: pd.DataFrame) -> str:
     if len(rows) == 1:  # The headline has its name.
         return percent(rows["change_pct"].iloc[0], signed=True)
     return listing(f"{row.series} {percent(row.change_pct, signed=True)}" for row in rows.itertuples())
-
-
-def _subject(rows: pd.DataFrame) -> str:
-    return f"{rows['series'].iloc[0]} is" if len(rows) == 1 else f"{len(rows):,} series are"

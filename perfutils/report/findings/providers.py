@@ -10,9 +10,9 @@ from typing import Any
 import pandas as pd
 
 from perfutils.report.finding import Finding
-from perfutils.stats.compare.verdicts import THRESHOLD_PCT
 from perfutils.stats.intervals import MIN_RUNS
 from perfutils.stats.providers import SESSIONS
+from perfutils.stats.rules import RULES
 from perfutils.words import count, listing, number, percent, quantity, short_commit, shorten
 
 NAMED = 5  # Findings of one kind. The tables have the rest.
@@ -184,7 +184,7 @@ def _weak_evidence(table: pd.DataFrame) -> Iterator[Finding]:
         yield Finding(
             "warning",
             f"{count(len(few), 'pair')} ran fewer than {MIN_RUNS} times, so the noise is unknown.",
-            f"There, any difference over {percent(THRESHOLD_PCT)} is taken as real, and no smaller one is.",
+            f"There, only a difference over {percent(RULES.threshold_pct)} that is clear of all samples counts.",
             "Run perfutils bench with --rounds 5 or more.",
         )
     ties = [

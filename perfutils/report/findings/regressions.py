@@ -1,20 +1,34 @@
 """What to tell a reader about a history. The frames come from `judge_alerts` and the `list_` functions of `stats`."""
 
 import shlex
-from collections.abc import Iterator
-from itertools import chain
+from typing import Any
 
 import pandas as pd
 
 from perfutils.report.finding import Finding, Severity
 from perfutils.report.findings import changes as say
-from perfutils.report.findings.changes import GATE_NOTES, MOST, cause_sentence, first_operator
+from perfutils.report.findings.changes import cause_sentence, first_operator
+from perfutils.report.findings.gate import EXCUSES, gate_verdict, guessed_directions
+from perfutils.report.findings.phrases import each_then_rest, interval
 from perfutils.results import IDENTITY
+from perfutils.stats.gate import failing
+from perfutils.stats.regressions.gate import history_checks
 from perfutils.stats.regressions.series import MIN_RUNS
 from perfutils.words import count, listing, percent, short_commit, shorten
 
-_NOISY_PCT = 10
-_SURE_SIGMAS = 4  # A change this large shows within five runs.
+__all__ = [
+    "drift",
+    "improvements",
+    "machine_episodes",
+    "new_failures",
+    "noisy_series",
+    "other_outages",
+    "recoveries",
+    "regressions",
+    "short_histories",
+    "unconfirmed_runs",
+    "unknown_directions",
+]
 
 
 def regressions_answer(
@@ -27,15 +41,16 @@ def regressions_answer(
 ) -> str:
     """A few sentences: the worst regression with its commit and operator, then counts of everything else."""
     lasting, checked = _lasting(changes), series["checked"].any()
-    failing = outages[outages["status"] == "began to fail"]
+    failed = outages[outages["status"] == "began to fail"]
     suspicious = unconfirmed[unconfirmed["verdict"] == "regressed"]
     kinds = {
         "regressed": lasting,
-        "began to fail": failing,
+        "began to fail": failed,
         "drifted for the worse": _lasting(drifts),
         "had a bad newest run": suspicious,
         "regressed but recovered": changes[changes["recovered"]],
         "improved": pd.concat([_improvements(changes), drifts[drifts["verdict"] == "improved"]]),
+        "moved in no known direction": changes[(changes["verdict"] == "changed") & ~changes["is_recovery"]],
         "never worked": outages[outages["status"] == "never worked"],
         "stopped reporting": outages[outages["status"] == "stopped"],
         "had too few runs to check": series[~series["checked"] & (series["runs"] > 0) & checked],
@@ -45,16 +60,17 @@ def regressions_answer(
         worst, place = lasting.iloc[0], say.place(_first_event(lasting))
         opening = f"{worst['series']} regressed {say.size(worst)} {place}, {say.move(worst)}."
         opening += say.blame(_causes_of(worst, causes))
-    elif bad := next(chain(_outages(failing), _drifts(_lasting(drifts)), _unconfirmed(suspicious)), None):
-        opening = bad.headline
-    elif not checked and (dead := next(_outages(kinds["never worked"]), None)):
-        opening = dead.headline
+    elif bad := [*new_failures(failed), *drift(_lasting(drifts)), *unconfirmed_runs(suspicious)]:
+        opening = bad[0].headline
+    elif not checked and (dead := other_outages(kinds["never worked"])):
+        opening = dead[0].headline
     elif not checked:
         opening = f"Too little history to tell: a change needs {MIN_RUNS} runs of a series."
-    elif good := next(chain(_changes(changes, causes), _drifts(drifts)), None):
-        opening = f"No regression has lasted. {good.headline}"
+    elif good := [*recoveries(changes, causes), *improvements(changes, causes), *drift(drifts)]:
+        opening = f"No regression has lasted. {good[0].headline}"
     else:
-        opening = f"Nothing regressed in {count(len(series), 'series')} of up to {count(series['runs'].max(), 'run')}."
+        longest = count(series["runs"].max(), "run")
+        opening = f"Nothing regressed in {count(series['checked'].sum(), 'series')} of up to {longest}."
     if not counts or len(series) == len(counts) == 1:
         return opening
     return f"{opening} Of {count(len(series), 'series')}, {listing(counts, len(counts))}."
@@ -63,7 +79,8 @@ def regressions_answer(
 def regressions_figures(series: pd.DataFrame, changes: pd.DataFrame, causes: pd.DataFrame) -> dict[str, str]:
     """The headline numbers."""
     lasting = _lasting(changes)
-    figures = {"Series regressed": f"{lasting['series'].nunique():,} of {len(series):,}"}
+    checked = series["checked"].sum()
+    figures = {"Series regressed": f"{lasting['series'].nunique():,} of {checked:,}" if checked else "not checked"}
     if lasting.empty:
         return figures | {"Longest history": count(series["runs"].max(), "run")}
     worst = lasting.iloc[0]
@@ -81,19 +98,8 @@ def regressions_gate(
     series: pd.DataFrame, changes: pd.DataFrame, drifts: pd.DataFrame, outages: pd.DataFrame
 ) -> tuple[bool, str]:
     """Whether the gate passes, and why."""
-    steps, slopes, failures = (rows[rows["gate"] == "fail"] for rows in (changes, drifts, outages))
-    events = steps.groupby("event", sort=False)
-    reasons = [f"{say.subject(failures)} began to fail"] if len(failures) else []
-    reasons += [f"{say.subject(slopes)} drifted for the worse"] if len(slopes) else []
-    reasons += [f"{say.subject(rows)} regressed {say.place(rows)}" for _, rows in events]
-    if reasons:
-        return False, "; ".join(reasons[:4]) + (f"; and {len(reasons) - 4:,} more." if len(reasons) > 4 else ".")
-    states = pd.concat([changes["gate"], drifts["gate"], outages["gate"]]).value_counts()
-    words = {"accepted": "accepted", "old": "too old", "start-up": "in start-up times", "weak": "possibly chance"}
-    excused = listing(f"{states[state]:,} {word}" for state, word in words.items() if state in states)
-    checked = count(series["checked"].sum(), "series")
-    reason = f"No new failure, and no recent regression in the {checked} with enough runs to check."
-    return True, f"{reason} Not counted: {excused}." if excused else reason
+    checks = history_checks(series, changes, drifts, outages)
+    return gate_verdict(checks, failing(checks))
 
 
 def regressions_findings(
@@ -104,73 +110,118 @@ def regressions_findings(
     outages: pd.DataFrame,
     unconfirmed: pd.DataFrame,
 ) -> list[Finding]:
-    """A finding for each event, outage and drift, and for what is unconfirmed or cannot be checked."""
+    """The rules of this module that these frames allow, with their default thresholds."""
     return [
-        *_changes(changes, causes),
-        *_outages(outages),
-        *_drifts(drifts),
-        *_unconfirmed(unconfirmed),
-        *_blind_spots(series),
+        *regressions(changes, causes),
+        *recoveries(changes, causes),
+        *improvements(changes, causes),
+        *unknown_directions(series, changes, drifts),
+        *new_failures(outages),
+        *other_outages(outages),
+        *drift(drifts),
+        *unconfirmed_runs(unconfirmed),
+        *short_histories(series),
+        *noisy_series(series),
     ]
 
 
-def _changes(changes: pd.DataFrame, causes: pd.DataFrame) -> Iterator[Finding]:
-    """A finding per event: lasting regressions, then recovered ones, then improvements."""
-    for rows, kind in (
-        (_lasting(changes), "regressed"),
-        (changes[changes["recovered"]], "regressed and recovered"),
-        (_improvements(changes), "improved"),
-    ):
-        events = rows["event"].unique()
-        yield from (_event(rows[rows["event"] == event], causes) for event in events[:MOST])
-        if len(events) > MOST:
-            more = count(len(events) - MOST, "more event")
-            yield Finding("info", f"Series {kind} in {more}.", "Sheet Changes has them all.")
+def regressions(changes: pd.DataFrame, causes: pd.DataFrame) -> list[Finding]:
+    """Each event after which series stayed worse."""
+    return _events(_lasting(changes), causes, "regression")
 
 
-def _drifts(drifts: pd.DataFrame) -> Iterator[Finding]:
-    """A finding for each drift, as far as there is room."""
-    for _, row in drifts.head(MOST).iterrows():
-        first, last = short_commit(row["commit_before"]), short_commit(row["commit_after"])
-        between = f", between commits {first} and {last}" if first and last and first != last else ""
-        way = "worse" if row["verdict"] == "regressed" else "better"
-        headline = f"{row['series']} drifted {say.size(row)} for the {way} over {count(row['runs'], 'run')}."
-        detail = f"It went {say.move(row)}{between}, with no one step to blame."
-        if way == "better" or row["recovered"]:
-            yield Finding("info", headline, detail + " It has since come back." * row["recovered"])
-            continue
-        step = "Run the old code again. If it is now as bad, the machine has changed; if not, many small costs add up."
-        step += f" If that is meant, pass --accept {shlex.quote(first)}." if first and row["gate"] == "fail" else ""
-        detail = f"{detail} {GATE_NOTES.get(row['gate'], '')}".strip()
-        yield Finding("problem" if row["gate"] == "fail" else "warning", headline, detail, step)
-    if len(drifts) > MOST:
-        yield Finding("info", f"{count(len(drifts) - MOST, 'more drift')}.", "Sheet Drift has them all.")
+def recoveries(changes: pd.DataFrame, causes: pd.DataFrame) -> list[Finding]:
+    """Each event after which series were worse, and came back."""
+    return _events(changes[changes["recovered"]], causes, "recovered regression")
 
 
-def _unconfirmed(unconfirmed: pd.DataFrame) -> Iterator[Finding]:
-    """One finding for the series whose newest runs look worse, and one for those that look better."""
-    for verdict, rows in unconfirmed.groupby("verdict", sort=False):
-        row, way = rows.iloc[0], "worse" if verdict == "regressed" else "better"
-        commit = f" at commit {short_commit(row['commit'])}" if row["commit"] else ""
-        yield Finding(
-            "warning" if way == "worse" else "info",
-            f"Unconfirmed: the newest run of {say.subject(rows)} is far {way} than usual.",
-            f"{_it(rows)} went {say.move(row)}{commit}. That may be a spike: a new level takes three runs.",
-            f"Run it {'once' if row['runs'] > 1 else 'twice'} more.",
+def improvements(changes: pd.DataFrame, causes: pd.DataFrame) -> list[Finding]:
+    """Each event after which series were better than before."""
+    return _events(_improvements(changes), causes, "improvement")
+
+
+def unknown_directions(series: pd.DataFrame, changes: pd.DataFrame, drifts: pd.DataFrame) -> list[Finding]:
+    """Metrics that moved, where it is only a guess that lower is better."""
+    return guessed_directions(pd.concat([changes, drifts]).merge(series[["series", "direction_known"]]))
+
+
+def machine_episodes(episodes: pd.DataFrame) -> list[Finding]:
+    """Stretches in which most of a suite moved together and came back."""
+
+    def describe(row: Any) -> Finding:
+        way = "slower" if row.change_pct > 0 else "faster"
+        machine = f" on {row.device}" if row.device else ""
+        since = "" if pd.isna(row.time) else f" from {row.time:%Y-%m-%d}"
+        ends = f", measuring {short_commit(row.first_commit)} to {short_commit(row.last_commit)}" * bool(
+            row.first_commit
+        )
+        return Finding(
+            "info",
+            f"Most of the suite{machine} ran {way} together for a while, and came back. No commit is blamed.",
+            f"The typical one of {count(row.series, 'series')} was {percent(abs(row.change_pct))} {way} for "
+            f"{count(row.commits, 'commit' if row.first_commit else 'run')}{since}{ends}. That points to the machine.",
+            "Look at what else the machine was doing then.",
         )
 
+    return each_then_rest(list(episodes.itertuples()), describe, "episode", "Episodes", most=2)
 
-def _outages(outages: pd.DataFrame) -> Iterator[Finding]:
-    failing = outages[outages["status"] == "began to fail"]
-    for _, rows in list(failing.groupby(["commit_after", "gate"], sort=False))[:MOST]:
+
+def drift(drifts: pd.DataFrame) -> list[Finding]:
+    """Slow slopes, and small steps that add up."""
+
+    def describe(row: pd.Series) -> Finding:
+        first, last = short_commit(row["commit_before"]), short_commit(row["commit_after"])
+        between = f", between commits {first} and {last}" if first and last and first != last else ""
+        way = {"regressed": " for the worse", "improved": " for the better"}.get(row["verdict"], "")
+        headline = f"{row['series']} drifted {say.size(row)}{way} over {count(row['runs'], 'run')}."
+        detail = f"It went {say.move(row)}{between}, with no one step to blame."
+        if row["verdict"] != "regressed" or row["recovered"]:
+            return Finding("info", headline, detail + " It has since come back." * row["recovered"])
+        step = "Run the old code again. If it is now as bad, the machine has changed; if not, many small costs add up."
+        step += f" If that is meant, pass --accept {shlex.quote(first)}." if first and row["gate"] == "fail" else ""
+        detail = f"{detail} {EXCUSES.get(row['gate'], '')}".strip()
+        return Finding("problem" if row["gate"] == "fail" else "warning", headline, detail, step)
+
+    return each_then_rest([row for _, row in drifts.iterrows()], describe, "drift", "Drift")
+
+
+def unconfirmed_runs(unconfirmed: pd.DataFrame) -> list[Finding]:
+    """One finding for the series whose newest runs look worse, and one for those that look better."""
+    found = []
+    for verdict, rows in unconfirmed.groupby("verdict", sort=False):
+        row, way = rows.iloc[0], {"regressed": "worse", "improved": "better"}.get(str(verdict), "lower")
+        commit = f" at commit {short_commit(row['commit'])}" if row["commit"] else ""
+        found.append(
+            Finding(
+                "warning" if way == "worse" else "info",
+                f"Unconfirmed: the newest run of {say.subject(rows)} is far {way} than usual.",
+                f"{_it(rows)} went {say.move(row)}{commit}. That may be a spike: a new level takes three runs.",
+                f"Rerun it {'once' if row['runs'] > 1 else 'twice'}.",
+            )
+        )
+    return found
+
+
+def new_failures(outages: pd.DataFrame) -> list[Finding]:
+    """Series that worked and now fail, by the commit at which they began to."""
+
+    def describe(rows: pd.DataFrame) -> Finding:
         row = rows.iloc[0]
         detail = (
             f"{_it(rows)} has {count(row['runs_since'], 'failure')} in a row, "
-            f"the first with {say.quoted_error(row)}.{_others(rows)} {GATE_NOTES.get(row['gate'], '')}"
+            f"the first with {say.quoted_error(row)}.{_others(rows)} {EXCUSES.get(row['gate'], '')}"
         )
         headline = f"{say.subject(rows)} began to fail {say.place(rows)}."
         severity: Severity = "problem" if row["gate"] == "fail" else "warning"
-        yield Finding(severity, headline, detail.strip(), say.next_step(rows))
+        return Finding(severity, headline, detail.strip(), say.next_step(rows), row.get("commit_url", ""))
+
+    groups = outages[outages["status"] == "began to fail"].groupby(["commit_after", "gate"], sort=False)
+    return each_then_rest([rows for _, rows in groups], describe, "failure", "Outages", severity="warning")
+
+
+def other_outages(outages: pd.DataFrame) -> list[Finding]:
+    """Series that stopped reporting, fail often, or never worked."""
+    found = []
     for status, headline, step in (
         ("stopped", "stopped reporting while others went on", "Check its job, or whether it was renamed."),
         ("flaky", "failed in the newest run, as happens often", "Fix the cause: it can hide a real failure."),
@@ -178,29 +229,46 @@ def _outages(outages: pd.DataFrame) -> Iterator[Finding]:
     ):
         if len(rows := outages[outages["status"] == status]):
             row = rows.iloc[0]
-            last = say.place(rows.assign(commit_before="", commit_after=rows["commit_before"]))
+            last = say.place(rows.assign(commit_before="", commit_after=rows["commit_before"], suspects=""))
             story = f"last ran {last}" if status == "stopped" else f"failed with {say.quoted_error(row)}"
             detail = f"{_it(rows)} {story}.{_others(rows)}"
-            yield Finding("warning", f"{say.subject(rows)} {headline}.", detail, step)
+            found.append(Finding("warning", f"{say.subject(rows)} {headline}.", detail, step))
+    return found
 
 
-def _blind_spots(series: pd.DataFrame) -> Iterator[Finding]:
-    if len(short := series[~series["checked"] & (series["runs"] > 0)]):
-        yield Finding(
-            "info" if series["checked"].any() else "warning",
-            f"{count(len(short), 'series')} had too few runs to check.",
-            f"A change needs {MIN_RUNS} runs to show, and there are fewer of {listing(short['series'])}.",
-            "Record more runs, or set two sets of results side by side with perfutils compare.",
-        )
-    if len(noisy := series[series["checked"] & series["main"] & (series["noise_pct"] >= _NOISY_PCT)]):
-        row = noisy.loc[noisy["noise_pct"].idxmax()]
-        yield Finding(
+def short_histories(series: pd.DataFrame) -> list[Finding]:
+    """Series with too few runs to show a change."""
+    short = series[~series["checked"] & (series["runs"] > 0)]
+    found = Finding(
+        "info" if series["checked"].any() else "warning",
+        f"{count(len(short), 'series')} had too few runs to check.",
+        f"A change needs {MIN_RUNS} runs to show, and there are fewer of {listing(short['series'])}.",
+        "Record more runs, or set two sets of results side by side with perfutils compare.",
+    )
+    return [found] if len(short) else []
+
+
+def noisy_series(series: pd.DataFrame, noise_pct: float = 10) -> list[Finding]:
+    """Main metrics whose noise is `noise_pct` or more. A change of four times the noise shows within five runs."""
+    if (noisy := series[series["checked"] & series["main"] & (series["noise_pct"] >= noise_pct)]).empty:
+        return []
+    row = noisy.loc[noisy["noise_pct"].idxmax()]
+    return [
+        Finding(
             "warning",
             f"Noise can hide a large regression in {say.subject(noisy)}.",
             f"In {row['series']} the noise is {percent(row['noise_pct'])}, so a new change under about "
-            f"{percent(_SURE_SIGMAS * row['noise_pct'])} may take many runs to show.",
+            f"{percent(4 * row['noise_pct'])} may take many runs to show.",
             "Measure on a quieter machine, or more often. perfutils stability says how often.",
         )
+    ]
+
+
+def _events(changes: pd.DataFrame, causes: pd.DataFrame, noun: str) -> list[Finding]:
+    def describe(event: int) -> Finding:
+        return _event(changes[changes["event"] == event], causes)
+
+    return each_then_rest(list(changes["event"].unique()), describe, noun, "Changes")
 
 
 def _event(rows: pd.DataFrame, causes: pd.DataFrame) -> Finding:
@@ -211,25 +279,28 @@ def _event(rows: pd.DataFrame, causes: pd.DataFrame) -> Finding:
     ending = ", and recovered" if row["recovered"] else f", led by {operator['op']}" if operator else ""
     headline = f"{say.subject(rows)} {row['verdict']} {size} {say.place(rows)}{ending}."
 
-    change, low, high = (percent(row[name], signed=True) for name in ("change_pct", "ci_low_pct", "ci_high_pct"))
-    interval = f" ({change}, 95% interval {low} to {high})" if row["before"] else ""
+    sizes = filter(None, [percent(row["change_pct"], signed=True), interval(row["ci_low_pct"], row["ci_high_pct"])])
+    by = f" ({', '.join(sizes)})" if row["before"] else ""
     names = rows["metric" if say.is_one_benchmark(rows) else "series"]
     others = [f"{name} {percent(pct, signed=True)}" for name, pct in zip(names, rows["change_pct"], strict=True)][1:]
     suspects = [short_commit(commit) for commit in say.suspects(rows)]
     sentences = [
-        f"{_it(rows)} went {say.move(row)}{interval}, {count(row['runs_since'], 'run')} ago.",
+        f"{_it(rows)} went {say.move(row)}{by}, {count(row['runs_since'], 'run')} ago.",
+        "That is too far beyond its past spikes to wait for more runs." if row["runs_after"] < 3 else "",
+        f'The commit is "{shorten(row["commit_subject"], 120)}".' if row.get("commit_subject") else "",
         cause_sentence(operators),
         f"With it: {listing(others)}." if others else "",
         f"It may have begun at any of {listing(suspects, 5)}." if len(suspects) > 1 else "",
         f"Also changed here: {shorten(say.short_hashes(row['context_change']), 300)}." if row["context_change"] else "",
         f"It came back at {short_commit(row['recovered_at'])}." if row["recovered_at"] else "",
-        GATE_NOTES.get(row["gate"], ""),
+        EXCUSES.get(row["gate"], ""),
     ]
     detail = " ".join(filter(None, sentences))
+    url = row.get("commit_url", "")
     if row["gate"] in ("", "recovered", "accepted"):
-        return Finding("info" if row["gate"] else "good", headline, detail)
+        return Finding("info" if row["gate"] else "good", headline, detail, url=url)
     return Finding(
-        "warning" if row["gate"] in ("weak", "start-up") else "problem", headline, detail, say.next_step(rows)
+        "problem" if row["gate"] in ("fail", "old") else "warning", headline, detail, say.next_step(rows), url
     )
 
 

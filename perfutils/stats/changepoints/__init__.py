@@ -11,12 +11,13 @@ from numpy.typing import ArrayLike
 
 from perfutils.errors import InputError
 from perfutils.stats.changepoints.jumps import JUMP_SIGMAS, find_jumps, is_jump
-from perfutils.stats.changepoints.robust import MIN_LEVEL, REACH, Floats, inflation, is_large, level, spread, tamed
+from perfutils.stats.changepoints.robust import MIN_LEVEL, REACH, Floats, inflation, is_large, level, spread, winsorized
 from perfutils.stats.changepoints.shifts import find_shifts, shift_strength, threshold
+from perfutils.stats.rules import RULES
 
 __all__ = ["find_change_points"]
 
-MIN_CHANGE_PCT = 2.0
+MIN_CHANGE_PCT = RULES.tolerance_pct
 MIN_SIGMAS = 0.6  # Enough runs make any shift significant, even one that is lost in the noise.
 BRIEF = 4  # This many points between two levels may be a burst of spikes, or the way from one to the other.
 RETEST = 0.85  # A cut was found among more points than its two levels hold, so it is kept on a little less.
@@ -77,8 +78,8 @@ def find_edges(x: Floats) -> list[int]:
             settle(i)
     supports = np.array([support(i) for i in range(len(edges))])
     while supports[i := int(supports.argmin())] < 1:
-        if i >= len(edges) - 3 and (passing := _passing(x, edges, i)):
-            x[passing[0]] = passing[1]  # Left in, a burst that is just over could pass for the newest level.
+        if i >= len(edges) - 3 and (burst := _transient(x, edges, i)):
+            x[burst[0]] = burst[1]  # Left in, a burst that is just over could pass for the newest level.
         del edges[i], abrupt[i]
         supports = np.delete(supports, i)
         settle(i - 1)
@@ -100,7 +101,7 @@ def sides(x: Floats, edges: list[int], i: int) -> tuple[Floats, Floats]:
     return x[max(edges[i - 1], at - REACH) : at], x[at : min(edges[i + 1], at + REACH)]
 
 
-def misfits(before: Floats, after: Floats) -> Floats:
+def cut_losses(before: Floats, after: Floats) -> Floats:
     """For each place that a cut could have, from 0 to the end, how much less likely the points are, in logs.
 
     No spike pulls harder than an ordinary point on the wrong side.
@@ -116,7 +117,7 @@ def _best_move(before: Floats, after: Floats) -> int:
     """How far to move a cut so that the points best fit their side."""
     both, cut = np.concatenate([before, after]), len(before)
     for _ in range(2):
-        losses = misfits(both[:cut], both[cut:])
+        losses = cut_losses(both[:cut], both[cut:])
         best = MIN_LEVEL + int(losses[MIN_LEVEL:-MIN_LEVEL].argmin())
         if losses[best] >= 0:
             break
@@ -128,7 +129,7 @@ def _support(x: Floats, edges: list[int], i: int, abrupt: bool, needed: float) -
     """The evidence for edge `i` as a share of what it needs: under 1, it should go."""
     before, after = sides(x, edges, i)
     old, new = level(before), level(after)
-    if _passing(x, edges, i):
+    if _transient(x, edges, i):
         return 0.0
     middle, way = old / 2 + new / 2, np.sign(new - old)
     if min(np.sum((before - middle) * way < 0), np.sum((after - middle) * way > 0)) < MIN_LEVEL:
@@ -139,14 +140,14 @@ def _support(x: Floats, edges: list[int], i: int, abrupt: bool, needed: float) -
     if abs(new - old) <= MIN_SIGMAS * spread(residuals):
         return 0.0
     support = shift_strength(np.concatenate([before, after]), len(before)) / (RETEST * needed)
-    if (n := len(residuals)) < SHORT and (residuals := tamed(residuals)).any():
+    if (n := len(residuals)) < SHORT and (residuals := winsorized(residuals)).any():
         variance = float(residuals @ residuals) / (n - 2) * inflation(residuals)
         t_squared = (new - old) ** 2 * len(before) * len(after) / n / max(variance, 1e-300)
         support = min(support, t_squared / (needed * (1 + 8 / (n - 2))))  # Student's tails are that much longer.
     return support
 
 
-def _passing(x: Floats, edges: list[int], i: int) -> tuple[slice, float] | None:
+def _transient(x: Floats, edges: list[int], i: int) -> tuple[slice, float] | None:
     """The points on one side of edge `i` that are no level of their own, and the level that they belong with."""
     before, after = sides(x, edges, i)
     if i > 1 and len(before) <= BRIEF and _belongs(before, level(after), far=level(sides(x, edges, i - 1)[0])):

@@ -1,19 +1,19 @@
 """What knowing each run's commit adds to a series' edges.
 
-A commit's runs are often made together, on one machine in one mood. They then agree with one another more than with
+A commit's runs are often made together, on one machine under one load. They then agree with one another more than with
 the next commit's, and each commit would look like a new level.
 """
 
 import numpy as np
 
 from perfutils.stats.causes import context_change_at
-from perfutils.stats.changepoints import misfits, sides
+from perfutils.stats.changepoints import cut_losses, sides
 from perfutils.stats.changepoints.jumps import JUMP_SIGMAS
 from perfutils.stats.changepoints.robust import MIN_LEVEL, MIN_RAMP, REACH, Floats, level, spread
 from perfutils.stats.intervals import LEVEL, two_sided
 
 PLAUSIBLE = 4.0  # A change may be anywhere that fits at most this much worse, in log-likelihood.
-CLUE = 8.0  # A change of context, such as the model's hash, counts this much for its place.
+CONTEXT_LOG_ODDS = 8.0  # A change of context, such as the model's hash, counts this much for its place.
 MIN_COMMITS = 6  # Fewer cannot show how commits scatter.
 
 
@@ -54,9 +54,9 @@ class Commits:
         return bool(chance * (self.of_run[-1] + 1) >= LEVEL / 2)
 
 
-def doubts(before: Floats, after: Floats) -> Floats:
-    """`misfits`, allowing for spikes: where noise reaches the other level now and then, it may have done so here."""
-    pulls, cut = np.diff(misfits(before, after)), len(before)
+def robust_cut_losses(before: Floats, after: Floats) -> Floats:
+    """`cut_losses`, allowing for spikes: where noise reaches the other level now and then, it may have done so here."""
+    pulls, cut = np.diff(cut_losses(before, after)), len(before)
     back, ahead = pulls[cut:] < 0, pulls[:cut] > 0
     with np.errstate(divide="ignore"):
         # One run back at the old level is more likely an old build's than a sign that earlier commits were bad too.
@@ -97,9 +97,11 @@ def align_edges(x: Floats, edges: list[int], commits: Commits, contexts: np.ndar
         near = commits.of_run[start : edges[i] + len(after)]
         places = 1 + np.flatnonzero(near[1:] != near[:-1])
         places = places[(places >= MIN_LEVEL) & (places <= len(near) - MIN_LEVEL)]
-        losses = doubts(before, after)
+        losses = robust_cut_losses(before, after)
         clues = [
-            p for p in places[losses[places] <= CLUE] if contexts is not None and context_change_at(contexts, start + p)
+            p
+            for p in places[losses[places] <= CONTEXT_LOG_ODDS]
+            if contexts is not None and context_change_at(contexts, start + p)
         ]
         plausible = places[(losses[places] <= PLAUSIBLE) | (np.abs(places - cut) <= 1)]  # One run may be a spike.
         if choices := clues or ([] if cut in places else list(plausible)):

@@ -27,7 +27,7 @@ def spread(residuals: Floats) -> float:
     return float(np.sort(np.abs(residuals))[int(0.85 * (len(residuals) - 1))]) / 1.44
 
 
-def tamed(residuals: Floats) -> Floats:
+def winsorized(residuals: Floats) -> Floats:
     """The residuals with each spike cut down to the size that ordinary noise can reach."""
     limit = 3.5 * spread(residuals)
     return np.clip(residuals, -limit, limit)

@@ -9,12 +9,14 @@ from perfutils.errors import InputError
 from perfutils.notes import note, warn
 from perfutils.results import IDENTITY, SERIES, runs_table, spread_failures
 from perfutils.results.columns import RUN_KEY, group_ids
-from perfutils.results.metrics import OPERATOR_METRIC
 from perfutils.results.narrowing import with_units_apart
-from perfutils.stats.causes import context_changes, operator_times
-from perfutils.stats.checks import checked_rows, name_series
+from perfutils.results.operators import is_operator_time, operator_times
+from perfutils.results.order import in_history_order
+from perfutils.stats.causes import context_changes
+from perfutils.stats.checks import checked_rows, name_series, zeros_as_failures
+from perfutils.stats.effects import SIDES
+from perfutils.stats.rules import RULES, Rules
 
-SIDES = ("baseline", "candidate")
 NAMED = [*SERIES, "unit", "series"]
 MAX_HISTORY = 200  # Older runs say little about today's noise.
 
@@ -26,7 +28,7 @@ def pair_runs(
 
     Where each side has just one benchmark name, backend, device, OS, pool or set of tags, the two pair up whatever
     they are called. With no `metric`, all are kept but incidental ones. Operator times stay, with an `op`
-    and no `series`.
+    and no `series`. The other columns are those of `read_runs`.
     """
     tables = {"baseline": runs_table(baseline), "candidate": runs_table(candidate)}
     same = [*RUN_KEY, "time", "source", "value"]
@@ -40,6 +42,8 @@ def pair_runs(
     sides = [t.replace(renames[role]).assign(role=role, run=role + ":" + t["run"]) for role, t in tables.items()]
     runs = with_units_apart(_without_blanks(checked_rows(pd.concat(sides, ignore_index=True), metric)))
     ids, current = group_ids(runs, SERIES), (runs["role"] != "history").to_numpy()
+    sound = runs["value"].where((runs["role"] == "baseline") | (runs["role"] == "history"))
+    runs = zeros_as_failures(runs, sound.groupby(ids).transform("median"))
     past = runs[~current & np.isin(ids, ids[current]) & (runs["metric"] != "")]
     runs = pd.concat([spread_failures(runs[current].reset_index(drop=True)), past], ignore_index=True)
     runs["series"] = name_series(runs)
@@ -48,39 +52,53 @@ def pair_runs(
     return pd.concat([runs, operators], ignore_index=True)
 
 
-def compare_failures(runs: pd.DataFrame) -> pd.DataFrame:
+def compare_failures(runs: pd.DataFrame, rules: Rules = RULES) -> pd.DataFrame:
     """A row per benchmark with a failed run. `status` is new, fixed or still failing, whatever the message says.
 
-    A failure is new if the baseline had none, or still had some results where the candidate has none.
+    A failure is new if, in any series, the baseline had none, or had results where the candidate has none, or failed
+    less often by Fisher's exact test. Other columns: `series` and its identity, `baseline_runs`, `baseline_failures`,
+    `baseline_error`, the same for the candidate, `candidate_commit` and `gated`.
     """
     runs = _current(runs)
     names = runs[IDENTITY].drop_duplicates().assign(metric="").assign(series=name_series).drop(columns="metric")
     runs = runs.assign(failed=runs["error"] != "", error=runs["error"].mask(runs["error"] == ""))
     runs = runs[runs["failed"].groupby(group_ids(runs, IDENTITY)).transform("any")]
     old, new = (runs[runs["role"] == side] for side in SIDES)
-    before, after = (side.groupby("series").agg({"failed": "any", "value": "count"}) for side in (old, new))
-    before = before.astype(int).reindex(after.index, fill_value=0)
-    broken = after.index[after["failed"] & ((before["failed"] == 0) | ((before["value"] > 0) & (after["value"] == 0)))]
+    counts = {"runs": ("failed", "size"), "failed": ("failed", "sum"), "values": ("value", "count")}
+    before, after = (side.groupby("series").agg(**counts) for side in (old, new))
+    before = before.reindex(after.index, fill_value=0)
+    broken = (after["failed"] > 0) & ((before["failed"] == 0) | ((before["values"] > 0) & (after["values"] == 0)))
+    if len(after):
+        from scipy.stats import hypergeom  # A slow import, which most comparisons can do without.
 
-    table = _tally(old).add_prefix("baseline_").join(_tally(new).add_prefix("candidate_"), how="outer")
-    numbers = table.columns.drop(["baseline_error", "candidate_error"])
-    table = table.fillna(dict.fromkeys(numbers, 0)).fillna("").astype(dict.fromkeys(numbers, int))
-    is_new = table.index.isin(pd.MultiIndex.from_frame(new.loc[new["series"].isin(broken), IDENTITY]))
-    table["status"] = np.select([is_new, table["candidate_failures"] > 0], ["new", "still failing"], "fixed")
-    table = table[table["candidate_runs"] > 0].reset_index().merge(names)
+        both = before + after
+        broken |= hypergeom.sf(after["failed"] - 1, both["runs"], both["failed"], after["runs"]) < rules.alpha
+    new = new.assign(broken=new["series"].isin(broken.index[broken]))
+    new = new.assign(gated=new.get("gated", True) & (new["broken"] | ~new.groupby(IDENTITY)["broken"].transform("any")))
+
+    table = _tally(old).add_prefix("baseline_").join(_tally(new).add_prefix("candidate_"), how="right")
+    table = table.fillna({"baseline_runs": 0, "baseline_failures": 0}).fillna("")
+    table = table.astype({"baseline_runs": int, "baseline_failures": int})
+    facts = new.groupby(IDENTITY).agg(broken=("broken", "any"), gated=("gated", "any"), commit=("commit", "max"))
+    table["status"] = np.select([facts["broken"], table["candidate_failures"] > 0], ["new", "still failing"], "fixed")
+    table = table.assign(candidate_commit=facts["commit"], gated=facts["gated"]).reset_index().merge(names)
     order = table["status"].map({"new": 0, "still failing": 1, "fixed": 2})
     return table.iloc[np.argsort(order, kind="stable")].reset_index(drop=True)
 
 
 def unpaired_series(runs: pd.DataFrame) -> pd.DataFrame:
-    """The series that only one side ran, with that side in `only_in` and its median as `value`."""
+    """The series that only one side ran, with that side in `only_in` and its median as `value`.
+
+    Other columns: `series`, its identity, `metric` and `unit`, and `gated`, `budget` and `higher_is_better`.
+    """
+    settings = {name: (name, "first") for name in ("gated", "budget", "higher_is_better") if name in runs}
     sides = _current(runs).groupby(NAMED, as_index=False)
-    table = sides.agg(sides=("role", "nunique"), only_in=("role", "first"), value=("value", "median"))
+    table = sides.agg(sides=("role", "nunique"), only_in=("role", "first"), value=("value", "median"), **settings)
     return table[table["sides"] == 1].drop(columns="sides").sort_values("only_in", kind="stable", ignore_index=True)
 
 
 def compare_context(runs: pd.DataFrame) -> pd.DataFrame:
-    """What differs in the sides' `context`, such as a host or a version, and how many `benchmarks` that touches."""
+    """Each `difference` in the sides' context, such as a host or a version, and how many `benchmarks` that touches."""
     runs = _current(runs).drop_duplicates([*IDENTITY, "role", "run", "commit"])
     contexts: dict[int, dict[str, list[str]]] = defaultdict(lambda: {side: [] for side in SIDES})
     for benchmark, role, context in zip(group_ids(runs, IDENTITY), runs["role"], runs["context"], strict=True):
@@ -101,6 +119,7 @@ def _tally(runs: pd.DataFrame) -> pd.DataFrame:
 
 def _recent(history: pd.DataFrame, candidate: pd.DataFrame) -> pd.DataFrame:
     """Each series' newest runs. The candidate is what is on trial, so its own are no evidence of the usual noise."""
+    history = in_history_order(history)
     history = history.groupby(group_ids(history, SERIES)).tail(MAX_HISTORY)
     ids = group_ids(pd.concat([history[RUN_KEY], candidate[RUN_KEY]]), RUN_KEY)
     return history[~np.isin(ids[: len(history)], ids[len(history) :])]
@@ -110,7 +129,7 @@ def _pairing_names(baseline: pd.DataFrame, candidate: pd.DataFrame) -> dict[str,
     """For each role, what to rename so that a column with one value a side, and a different one, has the same."""
     old_names, new_names = {}, {}
     for column in IDENTITY:
-        olds, news = (side.loc[side["metric"] != OPERATOR_METRIC, column].unique() for side in (baseline, candidate))
+        olds, news = (side.loc[~is_operator_time(side), column].unique() for side in (baseline, candidate))
         if len(olds) == len(news) == 1 and (old := olds[0]) != (new := news[0]):
             name = f"{old} → {new}" if old and new and column != "tags" else new or old
             old_names[column], new_names[column] = {old: name}, {new: name}

@@ -1,94 +1,126 @@
-"""Whether a candidate is slower than its baseline, on the best evidence that each series has."""
+"""Whether a candidate is slower than its baseline: the comparison, its causes and its gate."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from perfutils import results
-from perfutils.errors import InputError
-from perfutils.results.columns import first_rows, group_ids
-from perfutils.results.metrics import OPERATOR_METRIC
+from perfutils.results.operators import is_operator_time
 from perfutils.stats.causes import operator_causes
-from perfutils.stats.checks import directions
-from perfutils.stats.compare.pairs import NAMED, SIDES
-from perfutils.stats.intervals import (
-    LEVEL,
-    MIN_RUNS,
-    TOLERANCE_PCT,
-    Floats,
-    direction,
-    exceeds,
-    judge,
-    split,
-    timer_steps,
-    two_sided,
-    welch,
-)
-from perfutils.stats.noise import measure_noise
+from perfutils.stats.compare.pairs import NAMED
+from perfutils.stats.effects import SIDES, estimate_effects
+from perfutils.stats.gate import acceptance, budget_checks, checks_of, join_checks
+from perfutils.stats.policy import POLICY, Policy, apply_policy
+from perfutils.stats.rules import RULES, Rules
+from perfutils.stats.verdicts import VERDICTS, judge
 
-VERDICTS = ["regressed", "improved", "inconclusive", "equivalent"]
-THRESHOLD_PCT = 10.0  # With no measure of the noise, only a larger change gets a verdict.
-MIN_HISTORY = 5  # Fewer earlier runs do not tell a series' noise.
-MANY_SAMPLES = 20  # From this many, a run is expected to hold a few slow outliers.
-
-_TESTED = ["ci_low_pct", "ci_high_pct", "p_value"]
-_SHOWN = ["baseline", "candidate", "change_pct", "ci_low_pct", "ci_high_pct", "basis", "verdict", "worth_rerun"]
-_DETAILS = ["runs_needed", "baseline_runs", "candidate_runs", "p_value", "p_adjusted", "timer_step", "higher_is_better"]
+_COLUMNS = [
+    *("baseline", "candidate", "change_pct", "ci_low_pct", "ci_high_pct", "basis", "verdict", "worth_rerun"),
+    *("runs_needed", "baseline_runs", "candidate_runs", "p_value", "p_adjusted", "timer_step", "higher_is_better"),
+    *("baseline_commit", "candidate_commit", "series", "spikes", "direction_known", "tolerance_pct", "budget"),
+    *("gated", "family"),
+]
 
 
 def compare_runs(
-    runs: pd.DataFrame, tolerance_pct: float = TOLERANCE_PCT, higher_is_better: str | Iterable[str] | None = None
+    runs: pd.DataFrame,
+    tolerance_pct: float = 2.0,
+    higher_is_better: str | Iterable[str] | None = None,
+    *,
+    rules: Rules | None = None,
+    policy: Policy = POLICY,
 ) -> pd.DataFrame:
-    """A row per series with values on both sides of a table from `pair_runs`, regressions and main metrics first.
+    """The notebook's steps in one call, from a table of `pair_runs` to that of `rank_verdicts`, which has the columns.
 
-    `basis` says what the `verdict` rests on: runs (3 or more a side), history (the series' usual noise), or
-    threshold (neither, so only a large and clean change counts). Rates are better when higher, and so are the
-    metrics that match a pattern in `higher_is_better`. docs/compare.md defines each column.
+    `rules`, if given, has the tolerance.
     """
-    if not 0 <= tolerance_pct < np.inf:
-        raise InputError(f"--tolerance-pct must be 0 or more, not {tolerance_pct:g}.")
-    runs = runs[(runs["series"] != "") & np.isfinite(runs["value"])]
-    runs = runs[runs["series"].isin(set.intersection(*(set(runs["series"][runs["role"] == s]) for s in SIDES)))]
-    runs = runs.iloc[np.argsort(runs["commit_time"].fillna(runs["time"]).rank(na_option="bottom"), kind="stable")]
-    ids = group_ids(runs, ["series"])
-    table = runs[NAMED].take(first_rows(ids)).reset_index(drop=True)
-    table["higher_is_better"] = np.array(directions(table, higher_is_better), bool)
+    rules = rules or replace(RULES, tolerance_pct=tolerance_pct)
+    runs = apply_policy(runs, policy.rising(higher_is_better))
+    return rank_verdicts(judge(estimate_effects(runs, rules), rules), runs)
+
+
+def rank_verdicts(verdicts: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
+    """The table of `judge` as sheet Comparison has it: regressions and main metrics first.
+
+    Columns: `series`, its identity, `metric` and `unit`; `baseline`, `candidate`, `change_pct`, `ci_low_pct`,
+    `ci_high_pct`, `basis`, `baseline_runs`, `candidate_runs`, `spikes`, `p_value` and `timer_step` from
+    `estimate_effects`; `verdict`, `p_adjusted`, `worth_rerun` and `runs_needed` from `judge`; `higher_is_better`,
+    `direction_known`, `tolerance_pct`, `budget`, `gated` and `family` from `apply_policy`; and `baseline_commit` and
+    `candidate_commit`, where a side's runs share one.
+    """
+    table = verdicts.copy()
     for side in SIDES:
-        commits = runs["commit"].where(runs["role"] == side).groupby(ids)
-        table[f"{side}_commit"] = commits.first().where(commits.nunique() == 1, "")
-
-    old, new, past = (split(runs["value"].where(runs["role"] == r), ids, len(table)) for r in (*SIDES, "history"))
-    ends = (runs[end].where(runs["role"] != "history") for end in ("min", "max"))
-    table = table.join(welch(old, new, np.fmin(*(timer_steps(end, ids, len(table)) for end in ends))))
-    few = np.minimum(table["baseline_runs"], table["candidate_runs"]) < MIN_RUNS
-    known = few & np.array([len(values) >= MIN_HISTORY for values in past], bool)
-    table["basis"] = np.select([~few, known], ["runs", "history"], "threshold")
-    table.loc[few, _TESTED] = np.nan
-    if known.any():
-        table.loc[known, [*_TESTED, "sd"]] = _test_on_history(table[known], [past[row] for row in table.index[known]])
-
-    table = judge(table, table["higher_is_better"], tolerance_pct)
-    untested = table["basis"] == "threshold"
-    clear = (
-        untested
-        & exceeds(table["change_pct"], max(THRESHOLD_PCT, tolerance_pct))
-        & exceeds(table["candidate"] - table["baseline"], table["step"])
-        & _samples_apart(runs, ids, table["higher_is_better"].to_numpy())
-    )
-    table["verdict"] = table["verdict"].mask(clear, direction(table["change_pct"], table["higher_is_better"]))
-    table["runs_needed"] = table["runs_needed"].mask(untested, MIN_RUNS).mask(clear)
+        commits = runs[(runs["role"] == side) & runs["value"].notna()].groupby("series")["commit"]
+        table[f"{side}_commit"] = table["series"].map(commits.first().where(commits.nunique() == 1, "")).astype(str)
     main = table["series"].isin(results.select_metric(table)["series"])
-    order = np.lexsort([-table["change_pct"].abs(), ~main, table["verdict"].map(VERDICTS.index).astype(int)])
-    table = table.rename(columns={"step": "timer_step"}).iloc[order].reset_index(drop=True)
-    return table[[*NAMED[:-1], *_SHOWN, *_DETAILS, "baseline_commit", "candidate_commit", "series"]]
+    rank = table["verdict"].map(VERDICTS.index).astype(int)
+    order = np.lexsort([table["series"].rank(), -table["change_pct"].abs(), ~main, rank])
+    return table.iloc[order].reset_index(drop=True)[[*NAMED[:-1], *_COLUMNS]]
+
+
+def compare_checks(
+    comparison: pd.DataFrame,
+    failures: pd.DataFrame,
+    unpaired: pd.DataFrame | None = None,
+    policy: Policy = POLICY,
+    rules: Rules = RULES,
+    commits: Iterable[str] = (),
+) -> pd.DataFrame:
+    """A row for each thing that the gate looks at: `series`, `outcome`, `excuse`, `detail` and the series' identity.
+
+    `outcome` is regression, failure, over budget, missing, unchecked, inconclusive or passed. A row with an `excuse`
+    never fails: accepted, start-up, or not gated. `commits` are those that the candidate adds to the baseline.
+    """
+    added = " ".join(commits)
+    outcomes = {"regressed": "regression", "changed": "unchecked", "inconclusive": "inconclusive"}
+    outcome = comparison["verdict"].map(outcomes).fillna("passed")
+    reason = acceptance(comparison, (comparison["candidate_commit"] + " " + added).str.strip(), policy.accept)
+    reason = reason.where(outcome == "regression", "")
+    swings = (comparison["family"] == "start-up") & ~(
+        (outcome == "regression") & (comparison["change_pct"] >= rules.start_up_pct)
+    )
+    excuse = np.select([reason != "", swings], ["accepted", "start-up"], "")
+    detail = reason.mask(outcome == "unchecked", "it is not known which way is better")
+    parts = [checks_of(comparison, outcome, excuse, detail), budget_checks(comparison, comparison["candidate"])]
+
+    new = failures[failures["status"] == "new"].assign(metric="")
+    reason = acceptance(new, (new["candidate_commit"] + " " + added).str.strip(), policy.accept)
+    parts.append(
+        checks_of(
+            new, "failure", np.where(reason != "", "accepted", ""), reason.mask(reason == "", new["candidate_error"])
+        )
+    )
+    identity = results.IDENTITY
+    lost = failures[failures["status"] != "new"].merge(
+        comparison[identity].drop_duplicates(), how="left", indicator=True
+    )
+    lost = lost[lost["_merge"] == "left_only"]
+    parts.append(
+        checks_of(
+            lost,
+            "unchecked",
+            detail=np.where(lost["status"] == "fixed", "it failed in the baseline", "it fails on both sides"),
+        )
+    )
+    if unpaired is not None:
+        gone, fresh = (unpaired[unpaired["only_in"] == side] for side in SIDES)
+        parts += [
+            checks_of(gone, "missing", detail="the candidate did not run it"),
+            checks_of(fresh, "unchecked", detail="it has no baseline"),
+        ]
+        parts += [budget_checks(fresh, fresh["value"])] if "budget" in fresh else []
+    return join_checks(*parts)
 
 
 def compare_causes(runs: pd.DataFrame, comparison: pd.DataFrame) -> pd.DataFrame:
-    """Each regression or improvement of a benchmark's main time, split among its operators, largest first."""
+    """Each regression or improvement of a benchmark's main time, split among its operators, largest first.
+
+    Columns: `series` and its identity, `op`, `before_ms`, `after_ms`, `change_ms`, `share_pct` and `explained_pct`.
+    """
     main = results.select_metric(comparison)
-    changed = main[main["verdict"].isin(VERDICTS[:2]) & (main["unit"] == "ms") & (main["metric"] != OPERATOR_METRIC)]
+    changed = main[main["verdict"].isin(VERDICTS[:2]) & (main["unit"] == "ms") & ~is_operator_time(main)]
     changed = changed.assign(change_ms=changed["candidate"] - changed["baseline"])
     old, new = (runs[(runs["role"] == side) & (runs["series"] == "")] for side in SIDES)
     causes = operator_causes(old, new, changed)
@@ -96,9 +128,10 @@ def compare_causes(runs: pd.DataFrame, comparison: pd.DataFrame) -> pd.DataFrame
 
 
 def geometric_means(comparison: pd.DataFrame) -> pd.DataFrame:
-    """The overall change of each metric, in which a doubling and a halving cancel out. Main metrics come first.
+    """The overall `change_pct` of each `metric`, in which a doubling and a halving cancel out. Main metrics come first.
 
-    `series` counts those that take part: one whose baseline or candidate is zero or less has no ratio.
+    `unit` and `higher_is_better` are the metric's. `series` counts those that take part: one whose baseline or
+    candidate is zero or less has no ratio.
     """
     positive = comparison[(comparison["baseline"] > 0) & (comparison["candidate"] > 0)]
     logs = positive.assign(log=np.log(positive["candidate"] / positive["baseline"]))
@@ -108,34 +141,3 @@ def geometric_means(comparison: pd.DataFrame) -> pd.DataFrame:
     table["change_pct"] = 100 * np.expm1(table["change_pct"])
     main = table["metric"].isin(results.select_metric(positive)["metric"])
     return table.iloc[np.lexsort([-table["series"], ~main])].reset_index(drop=True)
-
-
-def _test_on_history(table: pd.DataFrame, histories: list[Floats]) -> Floats:
-    """The interval, p-value and noise of each change, where the noise comes from the series' past."""
-    noises = [measure_noise(values) for values in histories]
-    sd = np.array([noise.sd for noise in noises])
-    df = np.maximum([len(v) - 1 - 2 * noise.level_shifts for v, noise in zip(histories, noises, strict=True)], 1)
-    old, new, change = (table[name].to_numpy() for name in ("baseline", "candidate", "change_pct"))
-    scale = np.sqrt(1 / table["baseline_runs"] + 1 / table["candidate_runs"]).to_numpy()
-    margin = stdtrit(df, 1 - LEVEL / 2) * sd * scale
-    with np.errstate(all="ignore"):
-        on_logs = (old > 0) & (new > 0)
-        shift = np.where(on_logs, np.log1p(change / 100), change / 100)
-        rounding = table["step"].to_numpy() / np.maximum(np.abs(old), np.abs(new)) / np.sqrt(12)
-        low, high = (100 * np.where(on_logs, np.expm1(end), end) for end in (shift - margin, shift + margin))
-    return np.column_stack([low, high, two_sided(shift, np.fmax(sd, rounding) * scale, df), sd])
-
-
-def _samples_apart(runs: pd.DataFrame, ids: np.ndarray, higher_is_better: np.ndarray) -> np.ndarray:
-    """Whether all of one side's samples lie beyond all of the other's.
-
-    Among many samples a few are always slow, so there the slow tail counts only up to three times the fast one.
-    """
-    below, above = runs["value"] - runs["min"], runs["max"] - runs["value"]
-    many, rate = runs["samples"] >= MANY_SAMPLES, higher_is_better[ids]
-    low = runs["value"] - below.mask(many & rate, np.minimum(below, 3 * above))
-    high = runs["value"] + above.mask(many & ~rate, np.minimum(above, 3 * below))
-    old, new = (runs["role"] == side for side in SIDES)
-    rose = low.where(new).groupby(ids).min() > high.where(old).groupby(ids).max()
-    fell = high.where(new).groupby(ids).max() < low.where(old).groupby(ids).min()
-    return (rose | fell).to_numpy()

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from perfutils.results import IDENTITY, SERIES
 from perfutils.results.columns import group_ids
@@ -13,11 +14,19 @@ from perfutils.results.metrics import OPERATOR_METRIC
 from perfutils.stats import intervals
 from perfutils.stats.causes import context_change_at, no_causes, operator_causes, operator_times
 from perfutils.stats.changepoints import MIN_CHANGE_PCT, normalize
-from perfutils.stats.changepoints.commits import PLAUSIBLE, Commits, doubts, early_runs
+from perfutils.stats.changepoints.commits import PLAUSIBLE, Commits, early_runs, robust_cut_losses
 from perfutils.stats.changepoints.robust import MIN_LEVEL, REACH, Floats, is_large, level, spread
 from perfutils.stats.regressions.events import number_events
-from perfutils.stats.regressions.history import describe_rows, each_series
-from perfutils.stats.regressions.sizes import SPIKE_SIGMAS, chance_of_fit, measure_steps, usual_inflation
+from perfutils.stats.regressions.history import count_since, describe_rows, each_series
+from perfutils.stats.regressions.sizes import (
+    SPIKE_SIGMAS,
+    chance_of_fit,
+    chance_of_step,
+    measure_steps,
+    usual_inflation,
+)
+from perfutils.stats.rules import RULES
+from perfutils.stats.verdicts import name_change
 
 
 class Step(NamedTuple):
@@ -26,13 +35,20 @@ class Step(NamedTuple):
     before: np.ndarray  # The runs at the old level.
     after: np.ndarray  # The runs at the new level.
     onward: np.ndarray  # Every run of the series from the change on.
-    chance: float = 0.0  # The p-value by commits, where they scatter more than their runs do.
+    chance: float = 0.0  # The p-value by commits, where they scatter more than their runs do, or by the suite.
+
+    def sides(self, history: pd.DataFrame) -> tuple[Floats, Floats]:
+        """The values before and after. Drift is neither noise nor part of a step, so each is carried along it."""
+        values, levels = history["adjusted"].to_numpy(), history["level"].to_numpy()
+        ends = ((self.before, self.before[-1]), (self.after, self.after[0]))
+        old, new = (values[rows] + (levels[end] - levels[rows]) for rows, end in ends)
+        return old, new
 
 
 def each_step(history: pd.DataFrame) -> Iterator[Step]:
     """Every change in the result of `fit_levels`."""
     step, segment = history["step"].to_numpy(), history["segment"].to_numpy()
-    values, commits = history["value"].to_numpy(float), group_ids(history, ["commit"])
+    values, commits = history["adjusted"].to_numpy(), group_ids(history, ["commit"])
     for _, rows in each_series(history):
         if not step[rows].any():
             continue
@@ -40,51 +56,58 @@ def each_step(history: pd.DataFrame) -> Iterator[Step]:
         for at in map(int, np.flatnonzero(step[rows])):
             start = max(at - REACH, int(segment[rows].searchsorted(segment[rows[at - 1]])))
             stop = min(at + REACH, int(segment[rows].searchsorted(segment[rows[at]], "right")))
-            yield Step(rows[start:at], rows[at:stop], rows[at:], by_commit.chance(start, at, stop))
+            yield Step(
+                rows[start:at],
+                rows[at:stop],
+                rows[at:],
+                max(by_commit.chance(start, at, stop), _chance_of_suite(history, rows[start:at], rows[at:stop])),
+            )
 
 
 def list_changes(history: pd.DataFrame, min_change_pct: float = MIN_CHANGE_PCT) -> pd.DataFrame:
-    """A row for each change in the result of `fit_levels`.
+    """A row for each change in the result of `fit_levels`, whose tolerances stand for `min_change_pct`.
 
     - `before`, `after`, `change_pct`, `ci_low_pct`, `ci_high_pct`: the levels, the change and its 95% interval.
-    - `verdict`: regressed or improved. `recovered`: a regression after which the series came back, at `recovered_at`.
-      `is_recovery` marks the improvement that brought it back.
-    - `time`, `run`, `commit_after`: the first run at the new level. `runs_since` counts from that run to the newest.
+    - `verdict`: regressed or improved; or changed, for a fall in a metric whose direction is a guess. `recovered`: a
+      regression after which the series came back, at `recovered_at`. `is_recovery` marks the return.
+    - `time`, `run`, `commit_after`: the first run at the new level. `runs_since` and `commits_since` count from that
+      run to the newest. `commit_before` is the last at the old level.
     - `suspects`: the commits at which the change may have begun. Unmeasured commits widen the list, and so does
-      noise, unless the context changed too.
+      noise, unless the context changed too. They follow `last_good` and end at `first_bad`.
     - `event`, `event_commit`: changes that one commit can explain share a number, and this is that commit.
     - `context_change`: what else differs across the change, such as a runtime's version.
     - `p_value`: the chance of such a difference at this one place, with no change. The gate corrects it.
     """
     steps = list(each_step(history))
-    values, levels = history["value"].to_numpy(float), history["level"].to_numpy()
+    values, levels = history["adjusted"].to_numpy(), history["level"].to_numpy()
     commits, contexts = history["commit"].to_numpy(), history["context"].to_numpy()
     lasts, firsts = np.array([(step.before[-1], step.after[0]) for step in steps], int).reshape(-1, 2).T
     changes = describe_rows(history, firsts, "run", "main")
     changes["commit_before"], changes["commit_after"] = (history["commit"].array.take(rows) for rows in (lasts, firsts))
 
-    def carried(rows: np.ndarray, end: int) -> Floats:
-        """Drift is neither noise nor part of a step, so each run is carried along it to the step."""
-        return values[rows] + (levels[rows[end]] - levels[rows])
-
-    pairs = [(carried(step.before, -1), carried(step.after, 0)) for step in steps]
-    sizes = measure_steps(pairs, usual_inflation(history))
-    rising = history["higher_is_better"].to_numpy()[firsts]
+    sizes = measure_steps([step.sides(history) for step in steps], usual_inflation(history))
     changes = changes.join(sizes.drop(columns="p_value"))
-    changes["verdict"] = pd.array(intervals.direction(sizes["after"] - sizes["before"], rising), "str")
+    changes["verdict"] = _verdicts(history, firsts, sizes["after"] - sizes["before"])
+    tolerance = history["tolerance_pct"].to_numpy()
     returns = [
-        _return(step, values, levels, min_change_pct) if verdict == "regressed" else None
+        _return(step, values, levels, tolerance[step.after[0]]) if verdict == "regressed" else None
         for step, verdict in zip(steps, changes["verdict"], strict=True)
     ]
     changes["recovered"] = np.array([row is not None for row in returns], bool)
     changes["recovered_at"] = pd.array(["" if row is None else commits[row] for row in returns], "str")
     changes["is_recovery"] = np.isin(firsts, [row for row in returns if row is not None])
-    changes["runs_since"] = np.array([len(step.onward) for step in steps], int)
+    changes = changes.assign(**count_since(history, firsts))
     differences = [context_change_at(contexts[np.r_[s.before, s.after]], len(s.before)) for s in steps]
     changes["context_change"] = pd.array(differences, "str")
-    changes["p_value"] = np.maximum(sizes["p_value"], np.array([step.chance for step in steps]))
+    by_level = np.maximum(sizes["p_value"], np.array([step.chance for step in steps]))
+    shown = [_shows_as_measured(step, history, way) for step, way in zip(steps, sizes["change_pct"], strict=True)]
+    by_level = by_level.where(np.array(shown, bool), 1.0)
+    changes["p_value"] = history["spike_p"].take(firsts).reset_index(drop=True).fillna(by_level)
+    changes["runs_after"] = np.array([len(step.after) for step in steps], int)
     spans = [
-        (step.before[-1], step.after[0], step.after[0]) if settled else _plausible_span(step, values, commits)
+        (step.before[-1], step.after[0], step.after[0])
+        if settled or len(step.after) < MIN_LEVEL
+        else _plausible_span(step, values, commits)
         for step, settled in zip(steps, differences, strict=True)
     ]
     return changes.join(number_events(history, spans))
@@ -102,10 +125,11 @@ def list_causes(changes: pd.DataFrame, history: pd.DataFrame, runs: pd.DataFrame
     if times.empty or latencies.empty:
         return about[:0].reset_index(drop=True).join(no_causes())
     steps = list(each_step(history))
+    ages = count_since(history, np.array([step.after[0] for step in steps], int))["runs_since"]
 
     def timed(side: list[np.ndarray]) -> pd.DataFrame:
         members = history[["series", *IDENTITY, "commit", "run"]].take(np.concatenate(side))
-        since = np.repeat([len(step.onward) for step in steps], list(map(len, side)))
+        since = np.repeat(ages, list(map(len, side)))
         return members.assign(runs_since=since).merge(latencies[keys]).merge(times)
 
     before, after = timed([step.before for step in steps]), timed([step.after for step in steps])
@@ -119,7 +143,7 @@ def list_drifts(history: pd.DataFrame, min_change_pct: float = MIN_CHANGE_PCT) -
     It goes from `before` at `commit_before` to `after` at `commit_after`, over `runs` runs that begin at `time`.
     The other columns are as in `list_changes`.
     """
-    values, levels = history["value"].to_numpy(float), history["level"].to_numpy()
+    values, levels = history["adjusted"].to_numpy(), history["level"].to_numpy()
     drift, step = history["drift"].to_numpy(), history["step"].to_numpy()
     commits = history["commit"].to_numpy()
     least = usual_inflation(history) if drift.any() else 1.0
@@ -131,16 +155,18 @@ def list_drifts(history: pd.DataFrame, min_change_pct: float = MIN_CHANGE_PCT) -
             start, stop = next((a, b) for a, b in pairwise(bounds) if a <= first < b)
             around = rows[max(start, first - REACH) : min(stop, last + REACH)]
             whole = Step(rows[[first]], rows[[last]], rows[last:])
-            recovered = _return(whole, levels, levels, min_change_pct) is not None
+            recovered = _return(whole, levels, levels, history["tolerance_pct"].iloc[rows[0]]) is not None
             chance = chance_of_fit(values[around], levels[around], least)
-            spans.append((rows[first], rows[last]))
+            spans.append((rows[first], rows[last], rows[first + 1]))
             suspects = " ".join(filter(None, dict.fromkeys(commits[rows[first : last + 1][:REACH]])))
-            facts.append((last - first + 1, len(rows) - first - 1, recovered, chance, suspects))
-    firsts, lasts = np.array(spans, int).reshape(-1, 2).T
+            facts.append((last - first + 1, recovered, chance, suspects))
+    firsts, lasts, seconds = np.array(spans, int).reshape(-1, 3).T
     drifts = describe_rows(history, firsts, "main")
     drifts["commit_before"], drifts["commit_after"] = (history["commit"].array.take(rows) for rows in (firsts, lasts))
-    drifts = drifts.join(_compare(levels[firsts], levels[lasts], history["higher_is_better"].to_numpy()[firsts]))
-    types = {"runs": int, "runs_since": int, "recovered": bool, "p_value": float, "suspects": "str"}
+    drifts = drifts.join(_compare(history, firsts, levels[firsts], levels[lasts])).assign(
+        **count_since(history, seconds)
+    )
+    types = {"runs": int, "recovered": bool, "p_value": float, "suspects": "str"}
     drifts = drifts.join(pd.DataFrame(facts, columns=list(types)).astype(types))
     drifts["recovered"] &= drifts["verdict"] == "regressed"
     return _largest_first(drifts)
@@ -151,7 +177,7 @@ def list_unconfirmed(history: pd.DataFrame, min_change_pct: float = MIN_CHANGE_P
 
     Far means beyond every other run of that level, and beyond what chance gives among this many series.
     """
-    values, levels = history["value"].to_numpy(float), history["level"].to_numpy()
+    values, levels, tolerance = (history[name].to_numpy(float) for name in ("value", "level", "tolerance_pct"))
     segment, tested = history["segment"].to_numpy(), history["series"].nunique()
     found: list[tuple[Any, ...]] = []
     for _, rows in each_series(history):
@@ -170,13 +196,31 @@ def list_unconfirmed(history: pd.DataFrame, min_change_pct: float = MIN_CHANGE_P
             noise = max(spread(residuals - offset), level(np.abs(np.diff(residuals))), rounding)
             chance = intervals.two_sided(gaps.min(), np.asarray(noise), np.asarray(len(usual) - 1))
             far = gaps.min() > SPIKE_SIGMAS * noise and chance * tested < intervals.LEVEL
-            if far and is_large(expected, latest, min_change_pct):
+            if far and is_large(expected, latest, tolerance[odd[0]]):
                 found.append((odd[0], expected, latest, newest))
                 break
     firsts, before, after, runs = np.array(found, float).reshape(-1, 4).T
-    rising = history["higher_is_better"].to_numpy()[firsts.astype(int)]
-    unconfirmed = describe_rows(history, firsts.astype(int), "commit", "main").join(_compare(before, after, rising))
+    firsts = firsts.astype(int)
+    unconfirmed = describe_rows(history, firsts, "commit", "main").join(_compare(history, firsts, before, after))
     return _largest_first(unconfirmed.assign(runs=runs.astype(int)))
+
+
+def _chance_of_suite(history: pd.DataFrame, before: np.ndarray, after: np.ndarray) -> float:
+    """The p-value where the suite's noise was taken out. A step of the whole suite would then look certain, so it
+    must show as measured, or relative to the suite.
+    """
+    rows = np.r_[before, after]
+    raw, adjusted, relative = (history[name].to_numpy()[rows] for name in ("value", "adjusted", "relative"))
+    if np.array_equal(adjusted, relative) or np.allclose(adjusted * relative[0], relative * adjusted[0]):
+        return 0.0
+    return min(chance_of_step(x[: len(before)], x[len(before) :], 1, 0) for x in (raw, relative))
+
+
+def _shows_as_measured(step: Step, history: pd.DataFrame, way: float) -> bool:
+    """Whether the values themselves moved that way from those just before, and not only from their suite."""
+    values = history["value"].to_numpy()
+    old, new = level(values[step.before[-RULES.recent :]]), level(values[step.after])
+    return (new - old) * way > 0
 
 
 def _return(step: Step, values: Floats, levels: Floats, min_change_pct: float) -> int | None:
@@ -192,7 +236,7 @@ def _plausible_span(step: Step, values: Floats, commits: np.ndarray) -> tuple[in
     """The last run that is surely at the old level, the first at the new, and the first that surely is."""
     rows, cut = np.concatenate([step.before, step.after]), len(step.before)
     x = normalize(values[rows])
-    plausible = doubts(x[:cut], x[cut:])[1:-1] <= PLAUSIBLE
+    plausible = robust_cut_losses(x[:cut], x[cut:])[1:-1] <= PLAUSIBLE
     plausible[cut - 1 - early_runs(x[:cut], x[cut:])] = True
     if commits[rows[cut - 1]] != commits[rows[cut]]:
         plausible &= commits[rows[1:]] != commits[rows[:-1]]
@@ -200,11 +244,16 @@ def _plausible_span(step: Step, values: Floats, commits: np.ndarray) -> tuple[in
     return rows[places[0]], rows[cut], rows[places[-1] + 1]
 
 
-def _compare(before: Floats, after: Floats, higher_is_better: np.ndarray) -> pd.DataFrame:
+def _compare(history: pd.DataFrame, rows: np.ndarray, before: Floats, after: Floats) -> pd.DataFrame:
     with np.errstate(all="ignore"):
         change = 100 * (after - before) / np.abs(before)
-    verdict = pd.array(intervals.direction(after - before, higher_is_better), "str")
+    verdict = _verdicts(history, rows, after - before)
     return pd.DataFrame({"before": before, "after": after, "change_pct": change, "verdict": verdict})
+
+
+def _verdicts(history: pd.DataFrame, rows: np.ndarray, change: ArrayLike) -> Any:
+    rising, known = (history[name].to_numpy(bool)[rows] for name in ("higher_is_better", "direction_known"))
+    return pd.array(name_change((np.asarray(change) > 0) != rising, known), "str")
 
 
 def _largest_first(frame: pd.DataFrame) -> pd.DataFrame:

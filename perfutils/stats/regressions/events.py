@@ -7,7 +7,9 @@ _MOST_SUSPECTS = 30
 
 
 def number_events(history: pd.DataFrame, spans: list[tuple[int, int, int]]) -> pd.DataFrame:
-    """`event`, `event_commit` and `suspects` for each change. Events count from 1, the oldest first.
+    """`event`, `event_commit`, `suspects`, `last_good` and `first_bad` for each change.
+
+    Events count from 1, the oldest first.
 
     A span is three positions in `history`: the last run that is surely at the old level, the first run taken to be at
     the new one, and the first that surely is. Changes whose spans share a moment are one event, even where noise or
@@ -39,6 +41,8 @@ def number_events(history: pd.DataFrame, spans: list[tuple[int, int, int]]) -> p
             "event": 1 + np.unique(keys, axis=0, return_inverse=True)[1].ravel(),
             "event_commit": pd.array(np.where(within, "", names[keys[:, 0]]), "str"),
             "suspects": pd.array(suspects, "str"),
+            "last_good": pd.array(np.where(within, "", names[revision[old]]), "str"),
+            "first_bad": pd.array(np.where(within, "", names[revision[sure]]), "str"),
         }
     )
 

@@ -1,17 +1,21 @@
-"""Decide which regressions and failures should stop a build."""
+"""Decide which regressions and failures of a history should stop a build."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from perfutils.errors import InputError
 from perfutils.notes import warn
-from perfutils.results.narrowing import same_commit
-from perfutils.stats.checks import is_start_up
-from perfutils.stats.intervals import LEVEL
+from perfutils.stats.changepoints.robust import MIN_LEVEL
+from perfutils.stats.gate import acceptance, budget_checks, checks_of, join_checks
+from perfutils.stats.policy import POLICY, Acceptance, Policy, is_commit
+from perfutils.stats.regressions.series import MIN_RUNS
+from perfutils.stats.rules import RULES, Rules
+from perfutils.stats.verdicts import benjamini_hochberg
+from perfutils.words import short_commit
 
-RECENT = 20
+STATES = ["fail", "old", "weak", "start-up", "not gated", "accepted", "recovered", ""]  # The most urgent first.
 
 
 def judge_alerts(
@@ -19,44 +23,59 @@ def judge_alerts(
     changes: pd.DataFrame,
     drifts: pd.DataFrame,
     outages: pd.DataFrame,
-    recent: int = RECENT,
+    recent: int = 20,
     accept: str | Iterable[str] | None = None,
+    *,
+    policy: Policy = POLICY,
+    rules: Rules | None = None,
 ) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
     """`changes`, `drifts` and `outages`, each with a column `gate` that says how the gate takes a row.
 
-    The changes come back grouped by event, the most urgent first.
+    The changes come back grouped by event, the most urgent first. `rules`, if given, has `recent`.
 
-    It is "" for an improvement and for an outage that is not a new failure. Otherwise it is the first that holds of:
+    `gate` is "" for an improvement and for an outage that is not a new failure. Otherwise it is the first to hold of:
 
     - recovered;
-    - accepted: one of the commits in `accept` can explain it;
-    - old: it began before the last `recent` runs;
+    - accepted: a commit that `accept` or the policy names can explain it, or its event. `reason` says why;
+    - not gated: the policy says so;
+    - old: it began before the last `recent` commits, or runs where they name none;
     - start-up: it is in a start-up time that has not doubled;
     - weak: chance could give it, among this many `series` and recent runs;
     - fail: the gate fails.
     """
-    if recent < 1:
-        raise InputError(f"--recent must be at least 1, not {recent}.")
-    accepted = _accepted([accept] if isinstance(accept, str) else accept or (), changes, drifts, outages)
-    places = np.minimum(series["runs"][series["checked"]], recent)
-    # The more series, the further into the noise's tail the test must reach, and the less normal that tail is.
-    tests = places.sum() * len(places) ** 0.25
+    rules = rules or replace(RULES, recent=recent)
+    accepted = policy.accepting(accept).accept
+    _warn_of_idle(accepted, changes, drifts, outages)
+    about = series.set_index("series")
+    # A constant series cannot raise a false alarm, so it spends none of the error budget.
+    varies = about["checked"] & ((about["noise_pct"] > 0) | (about["changes"] > 0))
+    tests = np.minimum(about["runs"], rules.recent).where(varies).groupby(about["family"]).agg(["sum", "count"])
     missed = outages.set_index("series")["runs_missed"]
 
-    def judged(rows: pd.DataFrame, bad: pd.Series, accepted: set[str]) -> pd.DataFrame:
+    def judged(rows: pd.DataFrame, bad: pd.Series, entries: Iterable[Acceptance]) -> pd.DataFrame:
+        family = about["family"].reindex(rows["series"]).to_numpy()
+        reason = acceptance(rows, _suspects(rows), entries).where(bad, "")
+        age = rows["commits_since"] + missed.reindex(rows["series"], fill_value=0).to_numpy()
         states = {
             "": ~bad,
             "recovered": rows.get("recovered", np.zeros(len(rows), bool)),
-            "accepted": np.array([bool(commits & accepted) for commits in _suspects(rows)], bool),
-            "old": rows["runs_since"] + missed.reindex(rows["series"], fill_value=0).to_numpy() > recent,
-            "start-up": is_start_up(rows, series["metric"]) if "change_pct" in rows else np.zeros(len(rows), bool),
+            "accepted": reason != "",
+            "not gated": family == "ungated",
+            "old": age > rules.recent,
+            "start-up": (family == "start-up") & (rows.get("change_pct", np.inf) < rules.start_up_pct),
+            "weak": np.zeros(len(rows), bool),
         }
-        suspected = ~np.any(list(states.values()), axis=0)
-        states["weak"] = ~_are_discoveries(np.where(suspected, rows.get("p_value", 0.0), np.inf) * max(tests, 1))
-        return rows.assign(gate=pd.array(np.select(list(states.values()), list(states), "fail"), "str"))
+        # An accepted change is as real as before, and vouches for the others. Spikes have had their own test.
+        tested = bad & ~states["recovered"] & ~states["old"] & (rows.get("runs_after", MIN_LEVEL) >= MIN_LEVEL)
+        for name, number in tests.iterrows() if "p_value" in rows else ():
+            part = np.flatnonzero(tested & (family == name))
+            states["weak"][part] = ~_discoveries(rows.take(part), number["sum"], number["count"], rules)
+        gate = pd.array(np.select(list(states.values()), list(states), "fail"), "str")
+        return rows.assign(gate=gate, reason=reason.where(gate == "accepted", ""))
 
     # A drift spans many commits. One that is accepted for a step of its own says nothing about the drift.
-    spare = accepted.difference(*_suspects(changes[changes["verdict"] == "regressed"]), *_suspects(outages))
+    blamed = " ".join([*_suspects(changes[changes["verdict"] == "regressed"]), *_suspects(outages)]).split()
+    spare = [entry for entry in accepted if not is_commit(entry.commit, blamed)]
     return (
         _most_urgent_first(judged(changes, changes["verdict"] == "regressed", accepted)),
         judged(drifts, drifts["verdict"] == "regressed", spare),
@@ -64,34 +83,82 @@ def judge_alerts(
     )
 
 
-def _are_discoveries(expected: np.ndarray) -> np.ndarray:
-    """Benjamini and Hochberg's rule, given how many results as strong as each one chance would be expected to give.
+def history_checks(
+    series: pd.DataFrame,
+    changes: pd.DataFrame,
+    drifts: pd.DataFrame,
+    outages: pd.DataFrame,
+    unconfirmed: pd.DataFrame | None = None,
+    rules: Rules = RULES,
+) -> pd.DataFrame:
+    """A row for each thing that the gate looks at, as from `compare_checks`, given the frames of `judge_alerts`.
 
-    With nothing changed it is as strict as Bonferroni's, but series that regress together vouch for one another.
+    A weak regression and a bad newest run are inconclusive. A series that is overdue is missing, and one with too few
+    runs, or whose newest run failed as it often does, is unchecked.
     """
-    ordered = np.sort(expected)
-    return expected <= ordered[ordered < LEVEL * np.arange(1, len(ordered) + 1)].max(initial=-1)
+    parts = []
+    for rows, outcome in ((changes, "regression"), (drifts, "regression"), (outages, "failure")):
+        rows = rows[~rows["gate"].isin(["", "recovered"])]
+        weak, excuse = rows["gate"] == "weak", rows["gate"].replace(["fail", "weak"], "")
+        detail = rows["reason"].mask(rows["reason"] == "", rows.get("error", ""))
+        at = rows["commit_after"].map(short_commit)
+        detail = detail.mask((detail == "") & (at != ""), "by commit " + at.astype(str))
+        parts.append(checks_of(rows, np.where(weak, "inconclusive", outcome), excuse, detail))
+
+    def among(rows: pd.DataFrame | None, condition: str) -> pd.Series:
+        return series["series"].isin([] if rows is None else rows.query(condition)["series"])
+
+    outcomes = {
+        ("missing", "it has no run where one was due"): series["overdue"],
+        ("unchecked", "it never worked"): among(outages, "status == 'never worked'"),
+        ("unchecked", "its newest run failed, which is usual"): among(outages, "status == 'flaky'"),
+        ("unchecked", f"it has fewer than {MIN_RUNS} runs"): ~series["checked"],
+        ("unchecked", "it is not known which way is better"): among(
+            changes, f"verdict == 'changed' and not is_recovery and commits_since <= {rules.recent}"
+        ),
+        ("inconclusive", "its newest run may be a spike"): among(unconfirmed, "verdict == 'regressed'"),
+    }
+    kinds, details = (
+        np.select(list(outcomes.values()), [key[part] for key in outcomes], default)
+        for part, default in enumerate(["passed", ""])
+    )
+    excuse = np.where(among(outages, f"runs_missed > {rules.recent}"), "old", "")
+    alerted = series["series"].isin(pd.concat(parts)["series"]) & (kinds == "passed")
+    rest = checks_of(series, kinds, excuse, details)[~alerted]
+    live = series[excuse == ""]
+    return join_checks(*parts, rest, budget_checks(live, live["newest"]))
 
 
-def _suspects(rows: pd.DataFrame) -> list[set[str]]:
+def _discoveries(rows: pd.DataFrame, places: float, series: float, rules: Rules) -> np.ndarray:
+    """Which rows chance cannot explain, among all the `places` searched.
+
+    Once an event is shown, its other changes were looked for at one place and one way in each of the `series`.
+    """
+    p = rows["p_value"].to_numpy()
+    real = (benjamini_hochberg(p, places) if rules.adjust else p) < rules.alpha
+    for event in rows["event"][real].unique() if "event" in rows else ():
+        members = (rows["event"] == event).to_numpy()
+        real[members] |= benjamini_hochberg(p[members] / 2, series) < rules.alpha
+    return real
+
+
+def _suspects(rows: pd.DataFrame) -> list[str]:
     """The commits that can explain each row. A change's place may move a little as runs arrive, so all count."""
-    named = rows.reindex(columns=["commit_after", "event_commit", "suspects"], fill_value="").to_numpy()
-    return [{after, event, suspects, *suspects.split()} - {""} for after, event, suspects in named]
+    named = rows.reindex(columns=["commit_after", "event_commit", "suspects"], fill_value="")
+    if "event" in rows:
+        named["others"] = rows.groupby("event")["commit_after"].transform(lambda commits: " ".join(commits.unique()))
+    return [" ".join(filter(None, dict.fromkeys(names))) for names in named.to_numpy()]
 
 
-def _accepted(commits: Iterable[str], *alerts: pd.DataFrame) -> set[str]:
-    """The full names of `commits`. One that explains nothing is only a warning: it may have aged out of the history."""
-    known = {name for rows in alerts for names in _suspects(rows) for name in names}
-    accepted: set[str] = set()
-    for commit in filter(None, commits):
-        if not (matches := {name for name in known if same_commit(name, commit)}):
-            warn(f"--accept {commit} clears nothing: no change or failure began at that commit.")
-        accepted |= matches
-    return accepted
+def _warn_of_idle(accepted: Iterable[Acceptance], *alerts: pd.DataFrame) -> None:
+    """A commit that explains nothing is only a warning: it may have aged out of the history."""
+    for entry in accepted:
+        if not any((acceptance(rows, _suspects(rows), [entry]) != "").any() for rows in alerts):
+            warn(f"Accepting {entry.commit} clears nothing: no change or failure began at that commit.")
 
 
 def _most_urgent_first(changes: pd.DataFrame) -> pd.DataFrame:
     """By what the gate says, then main metrics, then size; and each event's changes together."""
-    urgency = changes["gate"].map(["fail", "old", "weak", "start-up", "accepted", "recovered", ""].index).to_numpy(int)
+    urgency = changes["gate"].map(STATES.index).to_numpy(int)
     ranked = changes.take(np.lexsort((-changes["change_pct"].abs(), ~changes["main"], urgency)))
     return ranked.take(np.argsort(pd.factorize(ranked["event"])[0], kind="stable")).reset_index(drop=True)

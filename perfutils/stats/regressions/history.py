@@ -1,6 +1,5 @@
-"""A history: each series' runs in the order of the code that they measured, with the level that each run is at."""
+"""A history: each series' runs in the order of the code that they measured."""
 
-import math
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
@@ -8,28 +7,32 @@ import numpy as np
 import pandas as pd
 
 from perfutils import results
-from perfutils.errors import InputError
 from perfutils.notes import note, warn
 from perfutils.results.columns import first_rows, group_ids
-from perfutils.results.order import revision_times, revisions
-from perfutils.stats.changepoints import MIN_CHANGE_PCT
-from perfutils.stats.checks import checked_rows, directions, name_series
-from perfutils.stats.drift import read_levels
+from perfutils.results.order import is_placed, revision_times, revisions
+from perfutils.stats.changepoints.robust import MIN_LEVEL
+from perfutils.stats.checks import checked_rows, name_series, zeros_as_failures
+from perfutils.stats.policy import POLICY, Policy, apply_policy
 
 NAMES = ["series", *results.SERIES, "unit"]
 """The columns that say which series a row is about."""
 
 
 def order_history(
-    runs: pd.DataFrame, metric: str | None = None, higher_is_better: str | Iterable[str] | None = None
+    runs: pd.DataFrame,
+    metric: str | None = None,
+    higher_is_better: str | Iterable[str] | None = None,
+    *,
+    policy: Policy = POLICY,
 ) -> pd.DataFrame:
     """A runs table grouped by series, each in the order of its commits, so that a late rerun keeps its commit's place.
 
-    Commits are ordered by commit time, else by when each was first measured. With no `metric`, all are kept
-    but operator times and incidental ones. Rates should rise, and metrics that match `higher_is_better`.
+    Commits are ordered by git ancestry, else by commit time, else by when each was first measured. With no `metric`,
+    all are kept but operator times and incidental ones. A time of 0 after real times is a failure.
 
-    New columns: `series` (a label), `main` (the benchmark's main metric), `higher_is_better`, and `revision`, which
-    counts the commits, or the times where there are none, across all series.
+    New columns: `series` (a label), `main` (the benchmark's main metric), those of `apply_policy`, `revision`, which
+    counts the commits, or the times where there are none, across all series, and `placed`, which is False for a run
+    with no believable time. Such runs come last, and only where they are bad news.
     """
     runs = results.runs_table(runs)
     main = pd.MultiIndex.from_frame(results.select_metric(runs.drop_duplicates(results.SERIES))[results.SERIES])
@@ -40,36 +43,16 @@ def order_history(
     _say_how_ordered(runs)
     series, revision = group_ids(runs, results.SERIES), revisions(runs)
     order = np.lexsort((revision, series))
-    history = runs.assign(revision=revision).take(order).reset_index(drop=True)
+    history = runs.assign(revision=revision, placed=is_placed(runs)).take(order).reset_index(drop=True)
     series = series[order]
+    if (history["value"] <= 0).any():
+        history = zeros_as_failures(history, history["value"].where(history["value"] > 0).groupby(series).ffill())
     each = history.take(first_rows(series)).reset_index(drop=True)
-    each["series"] = name_series(each)
-    each["main"] = pd.MultiIndex.from_frame(each[results.SERIES]).isin(main)
-    each["higher_is_better"] = directions(each, higher_is_better)
-    return history.assign(**{name: each[name].array.take(series) for name in ("series", "main", "higher_is_better")})
-
-
-def fit_levels(history: pd.DataFrame, min_change_pct: float = MIN_CHANGE_PCT) -> pd.DataFrame:
-    """Add to the result of `order_history` how each series moves. Changes under `min_change_pct` are not marked.
-
-    - `level`: the value that the run would have without noise; NaN for a run with no value.
-    - `segment`: counts the series' levels from 0, however small the changes between them.
-    - `step`: true for the first run after a change.
-    - `drift`: counts the series' drifts from 1, and is 0 outside them.
-    """
-    if not min_change_pct >= 0 or math.isinf(min_change_pct):
-        raise InputError(f"--min-change-pct must be a number from 0 up, not {min_change_pct}.")
-    values, commits = history["value"].to_numpy(float), group_ids(history, ["commit"])
-    contexts = history["context"].to_numpy()
-    level, step = np.full(len(history), np.nan), np.zeros(len(history), bool)
-    segment, drift = np.zeros(len(history), int), np.zeros(len(history), int)
-    for _, rows in each_series(history):
-        found = read_levels(values[rows], min_change_pct, commits[rows], contexts[rows])
-        level[rows], step[rows[found.steps]] = found.fitted, True
-        segment[rows] = np.repeat(np.arange(len(found.edges) - 1), np.diff(found.edges))
-        for number, (first, last) in enumerate(found.drifts, 1):
-            drift[rows[first : last + 1]] = number
-    return history.assign(level=level, segment=segment, step=step, drift=drift)
+    each = each.assign(series=name_series(each), main=pd.MultiIndex.from_frame(each[results.SERIES]).isin(main))
+    each["context"] = history["context"].groupby(series).last()
+    each = apply_policy(each, policy.rising(higher_is_better))
+    added = [name for name in each if name not in history]
+    return _without_unplaced_good_news(history.assign(**{name: each[name].array.take(series) for name in added}))
 
 
 def each_series(history: pd.DataFrame) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -88,6 +71,37 @@ def describe_rows(history: pd.DataFrame, rows: Iterable[int], *more: str) -> pd.
     )
 
 
+def count_since(history: pd.DataFrame, rows: np.ndarray) -> dict[str, np.ndarray]:
+    """From each of these rows to its series' newest, the `runs_since` with a value and the `commits_since`.
+
+    A run that names no commit counts as one. Runs that are not `placed` make nothing older.
+    """
+    series = group_ids(history, ["series"])
+    ends = np.r_[first_rows(series)[1:], len(series)][series[rows]]
+    fresh = (history["revision"].diff() != 0) | (history["commit"] == "")
+    runs, commits = (
+        np.r_[0, np.cumsum(counted)] for counted in (np.isfinite(history["value"]), fresh & history["placed"])
+    )
+    return {"runs_since": runs[ends] - runs[rows], "commits_since": 1 + commits[ends] - commits[rows + 1]}
+
+
+def _without_unplaced_good_news(history: pd.DataFrame) -> pd.DataFrame:
+    """An undated run may be the newest, so it may raise an alert. It may as well be old, so it clears none."""
+    if history["placed"].all():
+        return history
+    worse = history["value"].where(~history["higher_is_better"], -history["value"])
+    badness, dropped = worse.mask(history["error"] != "", np.inf), []
+    for _, rows in badness.groupby(history["series"]):
+        placed = history["placed"][rows.index]
+        if placed.any() and rows[~placed].median() < max(rows[placed].tail(MIN_LEVEL).median(), rows[placed].iloc[-1]):
+            dropped += list(rows.index[~placed])
+    if dropped:
+        warn(
+            f"Left out {len(dropped):,} of those, which would only make their series look better. Correct their times."
+        )
+    return history.drop(dropped).reset_index(drop=True)
+
+
 def _one_row_per_run(runs: pd.DataFrame) -> pd.DataFrame:
     """Samples stand for runs only where nothing has a history. Beside real histories they would only raise alarms."""
     if "from_samples" not in runs or not runs["from_samples"].any():
@@ -101,10 +115,13 @@ def _one_row_per_run(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def _say_how_ordered(runs: pd.DataFrame) -> None:
-    when = revision_times(runs)
-    if when.isna().all():
+    if "ancestry" in runs and runs["ancestry"].notna().any():
+        note("History is ordered by git ancestry.")
+    elif revision_times(runs).isna().all():
         note("The runs have no times, so they are taken in the order in which they were read.")
-        return
-    note(f"History is ordered by {'commit time' if runs['commit_time'].notna().any() else 'run time'}.")
-    if undated := int(when.isna().sum()):
-        warn(f"Taken as the newest, having no time: {undated:,} of {len(runs):,} values.")
+    else:
+        note(f"History is ordered by {'commit time' if runs['commit_time'].notna().any() else 'run time'}.")
+    if len(unplaced := runs[~is_placed(runs)]):
+        stated = unplaced["commit_time"].fillna(unplaced["time"]).dropna()
+        why = f"no believable time, such as {stated.iloc[0]:%Y-%m-%d}" if len(stated) else "no time"
+        warn(f"Taken as the newest, having {why}: {len(unplaced):,} of {len(runs):,} values.")

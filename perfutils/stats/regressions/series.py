@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from perfutils.stats.changepoints.robust import MIN_LEVEL, spread
+from perfutils.stats.changepoints.robust import MIN_LEVEL
 from perfutils.stats.intervals import LEVEL
-from perfutils.stats.regressions.history import describe_rows, each_series
+from perfutils.stats.policy import SETTINGS
+from perfutils.stats.regressions.history import count_since, describe_rows, each_series
 
 MIN_RUNS = 2 * MIN_LEVEL  # A change needs a level on each side.
 STOPPED_AFTER = 3  # A series has stopped once it has missed this many of its longer gaps between runs.
@@ -14,24 +15,24 @@ STOPPED_AFTER = 3  # A series has stopped once it has missed this many of its lo
 def list_series(history: pd.DataFrame) -> pd.DataFrame:
     """A row per series in the result of `fit_levels`, with the `time` and `commit` of its newest run.
 
-    `runs` counts those with a value, and `checked` says that they are enough to show a change. `change_pct` is from
-    the `first` level to the `latest`. `noise_pct` is how far a run typically lies from its level.
+    `runs` counts those with a value, `failures` the rest, and `checked` says that they are enough to show a change.
+    `change_pct` is from the `first` level to the `latest` level, through this many `changes`. `newest` is the median
+    of the newest commit's runs. `noise_pct` is how far a run typically lies from its level. `overdue` says that others
+    have reported since it was last due. The other columns are those of `apply_policy`.
     """
-    values, levels = history["value"].to_numpy(float), history["level"].to_numpy()
+    values, levels, revision = (history[name].to_numpy(float) for name in ("value", "level", "revision"))
     failed, steps = (history["error"] != "").to_numpy(), history["step"].to_numpy()
-    lasts, facts = [], []
+    series, facts = [every for every, _ in each_series(history)], []
     with np.errstate(all="ignore"):
         for every, rows in each_series(history):
             first, latest = levels[rows[[0, -1]]] if len(rows) else (np.nan, np.nan)
-            noise = spread(np.nan_to_num(values[rows] / levels[rows] - 1, posinf=np.inf)) if len(rows) > 2 else np.nan
+            newest = np.median(values[rows[revision[rows] == revision[rows[-1]]]]) if len(rows) else np.nan
             change = 0 if latest == first else 100 * (latest - first) / abs(first)
-            lasts.append(every[-1])
-            facts.append((len(rows), failed[every].sum(), first, latest, change, 100 * noise, steps[every].sum()))
-    names = ["runs", "failures", "first", "latest", "change_pct", "noise_pct", "changes"]
-    series = describe_rows(history, lasts, "commit", "main", "higher_is_better").join(
-        pd.DataFrame(facts, columns=names)
-    )
-    return series.assign(checked=series["runs"] >= MIN_RUNS)
+            facts.append((len(rows), failed[every].sum(), first, latest, newest, change, steps[every].sum()))
+    names = ["runs", "failures", "first", "latest", "newest", "change_pct", "changes"]
+    table = describe_rows(history, (every[-1] for every in series), "commit", "main", "noise_pct", *SETTINGS)
+    table = table.join(pd.DataFrame(facts, columns=names))
+    return table.assign(checked=table["runs"] >= MIN_RUNS, overdue=np.array(_runs_missed(series, revision, 1)) > 0)
 
 
 def list_outages(history: pd.DataFrame) -> pd.DataFrame:
@@ -42,11 +43,12 @@ def list_outages(history: pd.DataFrame) -> pd.DataFrame:
     - never worked: every run failed.
     - stopped: others went on reporting without it. `time` and `commit_before` are those of its last run.
 
-    `runs_since` counts the failures in a row, and `runs_missed` estimates the runs that a stopped series has missed.
+    `runs_since` counts the failures in a row, `commits_since` their commits, and
+    `runs_missed` estimates the runs that a stopped series has missed.
     """
     failed, commits = (history["error"] != "").to_numpy(), history["commit"].to_numpy()
     series = list(each_series(history))
-    missed = _runs_missed([rows for rows, _ in series], history["revision"].to_numpy())
+    missed = _runs_missed([rows for rows, _ in series], history["revision"].to_numpy(), STOPPED_AFTER)
     firsts, facts = [], []
     unreliable = sum(bool((failed[rows[:-1]] & ~failed[rows[1:]]).any()) for rows, _ in series)
     for (rows, measured), absent in zip(series, missed, strict=True):
@@ -71,12 +73,13 @@ def list_outages(history: pd.DataFrame) -> pd.DataFrame:
     outages = describe_rows(history, firsts, "main", "error").join(
         pd.DataFrame(facts, columns=list(types)).astype(types)
     )
+    outages["commits_since"] = count_since(history, np.array(firsts, int))["commits_since"]
     rank = outages["status"].map({"began to fail": 0, "stopped": 1, "flaky": 2, "never worked": 3}).to_numpy(int)
     return outages.take(np.lexsort((~outages["main"], outages["runs_since"], rank))).reset_index(drop=True)
 
 
-def _runs_missed(series: list[np.ndarray], revision: np.ndarray) -> list[int]:
-    """For each series, the runs that it would have had since it stopped; 0 if it has not.
+def _runs_missed(series: list[np.ndarray], revision: np.ndarray, patience: int) -> list[int]:
+    """For each series, the runs that it would have had, if it has been silent for `patience` of its longer gaps.
 
     Only series that ran beside it can show that it stopped: one that began later may be another project's.
     """
@@ -85,7 +88,7 @@ def _runs_missed(series: list[np.ndarray], revision: np.ndarray) -> list[int]:
     horizons = np.maximum.accumulate(lasts[order])[firsts[order].searchsorted(lasts, "right") - 1]
     missed = []
     for rows, silence in zip(series, horizons - lasts, strict=True):
-        gaps = np.diff(np.unique(revision[rows])) if silence >= STOPPED_AFTER else np.empty(0)
-        stopped = len(gaps) and silence >= STOPPED_AFTER * np.quantile(gaps, 0.9, method="higher")
-        missed.append(round(silence * len(rows) / (gaps.sum() + gaps.mean())) if stopped else 0)
+        gaps = np.diff(np.unique(revision[rows])) if silence >= patience else np.empty(0)
+        stopped = len(gaps) and silence >= patience * np.quantile(gaps, 0.9, method="higher")
+        missed.append(max(1, round(silence * len(rows) / (gaps.sum() + gaps.mean()))) if stopped else 0)
     return missed

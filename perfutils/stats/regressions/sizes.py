@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from perfutils.stats import intervals
-from perfutils.stats.changepoints.robust import REACH, Floats, autocorrelation, inflation, level, spread, tamed
+from perfutils.stats.changepoints.robust import REACH, Floats, autocorrelation, inflation, level, spread, winsorized
 from perfutils.stats.regressions.history import each_series
 
 SPIKE_SIGMAS = 4.0  # A run this far from its level is not noise.
@@ -30,7 +30,7 @@ def measure_steps(pairs: list[tuple[Floats, Floats]], least_inflation: float = 1
         for end in ("ci_low_pct", "ci_high_pct"):
             by_ratio = (100 + change) * ((100 + welch[end]) / (100 + change)) ** widening - 100
             sizes[end] = np.where(on_logs & (change > -100), by_ratio, change + (welch[end] - change) * widening)
-    chances = [_chance_of_step(*pair, least_inflation, tick) for pair, tick in zip(pairs, welch["step"], strict=True)]
+    chances = [chance_of_step(*pair, least_inflation, tick) for pair, tick in zip(pairs, welch["step"], strict=True)]
     return sizes.assign(p_value=np.array(chances, float))
 
 
@@ -52,23 +52,29 @@ def chance_of_fit(values: Floats, fitted: Floats, least_inflation: float = 1.0, 
 def usual_inflation(history: pd.DataFrame) -> float:
     """The median `inflation` of a fitted history's series.
 
-    Among many series, some that wander will look like a clean step by luck. Their fellows show that they wander.
+    Where most series of a suite are autocorrelated, one that does not seem so is taken to be too.
     """
-    residuals = (history["value"] - history["level"]).to_numpy()
+    residuals = (history["adjusted"] - history["level"]).to_numpy()
     usable = [rows[-REACH:] for _, rows in each_series(history) if len(rows) >= 8]
     rhos = []
     for rows in usable[:: 1 + len(usable) // _ENOUGH_SERIES]:
-        if (noise := tamed(residuals[rows])).any():
+        if (noise := winsorized(residuals[rows])).any():
             rho = autocorrelation(noise / np.abs(noise).max())
             rhos.append(rho + (1 + 4 * rho) / len(noise))  # Short series understate it by this much.
     rho = float(np.clip(np.median(rhos), 0, 0.9)) if len(rhos) >= 5 else 0.0
     return (1 + rho) / (1 - rho)
 
 
-def _chance_of_step(before: Floats, after: Floats, least_inflation: float, tick: float) -> float:
+def chance_of_step(before: Floats, after: Floats, least_inflation: float, tick: float, searched: bool = True) -> float:
+    """The p-value of a step between two levels: Student's.
+
+    A place that was `searched` for lies far out in the noise's tail, so a test that holds for any noise must agree.
+    """
     start, end = level(before), level(after)
     way = np.sign(end - start)
-    by_order = 0.0 if len(after) > _FEW else _chance_of_order(way * (before - start), way * (after - start))
+    by_order = (
+        0.0 if len(after) > _FEW or not searched else _chance_of_order(way * (before - start), way * (after - start))
+    )
     if min(before.min(), after.min()) > 0:  # Noise grows with the level, and would swamp a manifold step.
         before, after, tick = np.log(before), np.log(after), tick / math.sqrt(start) / math.sqrt(end)
     old, new = level(before), level(after)

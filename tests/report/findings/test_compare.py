@@ -74,5 +74,5 @@ def test_many_regressions_share_a_finding():
     rng = np.random.default_rng(0)
     sides = many(noisy(rng, (40, 5))), many(2 * noisy(rng, (40, 5)))
     found, (comparison, _, failures) = found_in(*sides), tables(*sides)
-    assert (len(found), found[-1].headline) == (6, "35 more series regressed.")
+    assert (len(found), found[-1].headline) == (6, "35 more regressions.")
     assert findings.compare_figures(comparison, failures)["Regressed"] == "40"

@@ -24,7 +24,7 @@ def test_a_regression_is_told_with_its_commit_and_operator():
     found = analyse(rows(STEP), operator("Conv", [4] * 20 + [8] * 5), operator("Add", [1] * 20 + [2] * 5))
     answer, gate, (finding,) = told(found)
     assert answer == "net regressed 50% at commit c20, from 10 ms to 15 ms. Conv accounts for 80% of that."
-    assert gate == (False, "net regressed at commit c20.")
+    assert gate == (False, "1 regression: net, by commit c20.")
     assert (finding.severity, finding.headline) == ("problem", "net regressed 50% at commit c20, led by Conv.")
     assert "Conv went from 4 ms to 8 ms: 80% of the change (Add 20%)" in finding.detail
     assert finding.next_step == "Read git log c19..c20. If the change is meant, pass --accept c20."
@@ -70,7 +70,7 @@ def test_a_commit_is_quoted_for_the_shell():
         (STEP, {"accept": "c20"}, "info", "net regressed 50% at commit c20.", True),
         (STEP + [10] * 5, {}, "info", "net regressed 50% at commit c20, and recovered.", True),
         (STEP[::-1], {}, "good", "net improved 33% at commit c5.", True),
-        (STEP[:21], {}, "warning", "Unconfirmed: the newest run of net is far worse than usual.", True),
+        ([*levels((20, 10)), 10.9], {}, "warning", "Unconfirmed: the newest run of net is far worse than usual.", True),
         (np.linspace(10, 12, 50), {}, "warning", "net drifted 20% for the worse over 50 runs.", True),
         ([10] * 9 + ["crash"], {}, "problem", "net began to fail at commit c9.", False),
         (["crash"] * 3, {}, "warning", "net failed in every run.", True),
