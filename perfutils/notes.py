@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +15,10 @@ class DataWarning(UserWarning):
 class Note(NamedTuple):
     text: str
     warning: bool
+
+
+class Loss(str):
+    """The text of a warning that part of a file is gone, so that whatever it lacks may have been there."""
 
 
 Listener = Callable[[Note], None]
@@ -33,6 +37,12 @@ def note(text: str) -> None:
     """Say what was assumed, or how something was read. Reports list these; nothing else shows them."""
     if _listener is not None:
         _listener(Note(text, warning=False))
+
+
+def pass_on(heard: Iterable[Note]) -> None:
+    """Make again the notes that `collect` gathered."""
+    for text, is_warning in heard:
+        (warn if is_warning else note)(text)
 
 
 def listen(listener: Listener | None) -> Listener | None:

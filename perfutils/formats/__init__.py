@@ -8,10 +8,15 @@ from typing import Any
 
 from perfutils.errors import InputError
 from perfutils.formats.base import Claim, File, Options, Reading, Run
+from perfutils.formats.foreign import AS_A_TABLE, refuse_foreign
 from perfutils.notes import warn
 
 # Module and title. One log may hold the output of several tools, so each of these is asked.
 TOOLS = {
+    "github_action": "github-action-benchmark",
+    "nvbench": "nvbench",
+    "serving": "vLLM or SGLang serving benchmark",
+    "optimum": "optimum-benchmark",
     "google_benchmark": "Google Benchmark",
     "pytest_benchmark": "pytest-benchmark",
     "hyperfine": "hyperfine",
@@ -21,6 +26,9 @@ TOOLS = {
     "genai": "onnxruntime-genai model_benchmark",
     "tflite": "TFLite benchmark_model",
     "perf_test": "onnxruntime_perf_test",
+    "mlperf": "MLPerf LoadGen summary",
+    "openvino": "OpenVINO benchmark_app",
+    "triton": "Triton perf_analyzer",
 }
 # Any other file goes to the first of these that knows it. Plain tables accept the most.
 TABLES = {"executorch": "ExecuTorch dataset", "ep_perf": "EP perf result folder", "tables": "plain table"}
@@ -31,13 +39,14 @@ def read_file(file: File) -> tuple[str, Reading]:
     """The title of the format that `file` is in, and what its reader makes of it."""
     if found := _tools_output(file):
         return " and ".join(found), [run for runs in found.values() for run in runs]
+    refuse_foreign(file)
     for name, title in TABLES.items():
         reading = _read(file, name, title)
         if reading is not None:
             return title, reading
     if file.json.damage:
         raise InputError(f"{file}, {file.json.damage[0]}. Check that the program that writes it ran to its end.")
-    raise InputError(f"{file}: is in no format that perfutils reads. docs/formats.md lists them.")
+    raise InputError(f"{file}: is in no format that perfutils reads. {AS_A_TABLE}")
 
 
 def _tools_output(file: File) -> dict[str, list[Run]]:
@@ -62,7 +71,7 @@ def _read(file: File, name: str, title: str) -> Any:
         reading = _module(name).read(file)
     except InputError:
         raise
-    except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
+    except (AttributeError, LookupError, TypeError, ValueError, OverflowError, OSError, StopIteration) as error:
         # A field of the wrong type, or a missing one: checking each in each reader would bury the readers.
         raise InputError(
             f"{file}: cannot be read as {title} ({type(error).__name__}: {str(error)[:100]}). "

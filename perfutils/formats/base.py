@@ -22,7 +22,7 @@ import pandas as pd
 
 from perfutils.files import decode
 from perfutils.formats.json_text import Documents, find_documents
-from perfutils.notes import warn
+from perfutils.notes import Loss, warn
 from perfutils.results.plain.table import Options
 from perfutils.results.tags import as_text
 
@@ -50,12 +50,18 @@ class File:
         """The JSON in the file: one document, JSON Lines, or either among other output."""
         return find_documents(self.data, lambda: self.text, self.path)
 
+    @cached_property
+    def is_long_table(self) -> bool:
+        """Whether a large file opens with a thousand lines of as many commas each, and so is no log."""
+        commas = {line.count(",") for line in self.text[:200_000].split("\n", 1000)[:-1]}
+        return len(self.text) > 1 << 20 and len(commas) == 1 and min(commas) > 1
+
     def records(self, is_own: Callable[[dict[str, Any]], bool]) -> list[dict[str, Any]]:
         """The top-level JSON objects that a reader knows as its own. If there are any, it warns of damage."""
         records, damage = list(filter(is_own, self.json.records())), self.json.damage
         if records and damage:
             more = f", and in {len(damage) - 1} more places" if len(damage) > 1 else ""
-            warn(f"{self}, {damage[0]}{more}. Its whole records were read; any other is lost.")
+            warn(Loss(f"{self}, {damage[0]}{more}. Its whole records were read; any other is lost."))
         return records
 
 

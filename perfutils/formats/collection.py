@@ -12,7 +12,7 @@ import pandas as pd
 
 from perfutils.formats.base import Reading, Row, Run
 from perfutils.notes import warn
-from perfutils.results.columns import TIME_DTYPE
+from perfutils.results.columns import TIME_DTYPE, map_text
 from perfutils.results.ids import run_ids
 from perfutils.results.table import results_table, sample_numbers
 from perfutils.results.tags import as_text, encode_tags
@@ -29,10 +29,9 @@ def collect(readings: list[tuple[Path, str, Reading]]) -> pd.DataFrame:
         items = list(group)
         tables += [_from_runs(items)] if are_runs else [_from_frame(*item) for item in items]
     results = join(tables)
-    if len(readings) > 1:
-        _point_out_numbered(
-            sorted({_stem(path) for path, *_ in readings} & set(results["benchmark"].unique().tolist()))
-        )
+    if len(sources := results["source"].unique().tolist()) > 1:
+        stems = {Path(source.removesuffix(".gz")).stem for source in sources}
+        _point_out_numbered(sorted(stems & set(results["benchmark"].unique().tolist())))
     return results
 
 
@@ -63,10 +62,15 @@ def _point_out_numbered(stems: list[str]) -> None:
 
 
 def _from_frame(path: Path, source: str, frame: pd.DataFrame) -> pd.DataFrame:
-    table = results_table(frame)
-    for name, default in (("benchmark", _stem(path)), ("source", source)):
-        if (missing := table[name] == "").any():
-            table[name] = table[name].mask(missing, default)
+    together = frame.attrs.get("together", False)  # Several files that were read as one table.
+    table = results_table(frame.assign(sample=0) if together and "sample" not in frame else frame)
+    if (missing := table["benchmark"] == "").any():
+        stems = map_text(table["source"], lambda text: _stem(Path(text))) if together else _stem(path)
+        table["benchmark"] = table["benchmark"].mask(missing, stems)
+    if together and "sample" not in frame:
+        table["sample"] = sample_numbers(table, "source")
+    if (missing := table["source"] == "").any():
+        table["source"] = table["source"].mask(missing, source)
     return table
 
 

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from perfutils.formats.base import File, Run
-from perfutils.notes import warn
+from perfutils.notes import Loss, warn
 from perfutils.results.times import moment_of
 from perfutils.words import listing
 
@@ -21,6 +21,8 @@ _GENERIC_NAMES = frozenset({"", ".", "..", "/", "model", "models", "engine", "on
 def log_text(file: File, *signs: str) -> str:
     """The file's text without colour codes and with plain line ends; or "" unless it holds one of `signs`."""
     text = file.text
+    if file.is_long_table and not any(sign in text[:100_000] for sign in signs):
+        return ""
     if "\x1b" in text or "\x00" in text:
         text = _ESCAPES.sub("", text)
     if not any(sign in text for sign in signs):
@@ -66,7 +68,7 @@ def finished(file: File, runs: list[Run], text: str, signature: str) -> list[Run
         return None
     empty = [str(number) for number, run in enumerate(runs, 1) if not run.rows]
     if 0 < len(empty) < len(runs):
-        warn(f"{file}: left out run {listing(empty, 10)} of {len(runs)}, for which the log holds no timings.")
+        warn(Loss(f"{file}: left out run {listing(empty, 10)} of {len(runs)}, for which the log holds no timings."))
     return [run for run in runs if run.rows]
 
 

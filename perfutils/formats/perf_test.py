@@ -2,6 +2,7 @@
 
 import re
 
+from perfutils.errors import InputError
 from perfutils.formats import logs
 from perfutils.formats.base import File, Run
 from perfutils.notes import warn
@@ -49,6 +50,8 @@ def _result_file(file: File) -> list[Run] | None:
     first = _FIRST_ROW.search(row := next(lines, ""))
     if not first or not _sample(row, first[1]):
         return None
+    if re.fullmatch(_NUMBER, "".join(logs.cells(row.rstrip(first[1] + " "), first[1])[1:][-5:-4])):
+        raise InputError(f"{file}: has more numbers in a row than onnxruntime_perf_test writes. Give it a header.")
     runs: list[Run] = []
     expected, lost = ("", 0.0), 0
     for model, seconds, peak, cpu, index in filter(None, (_sample(line, first[1]) for line in file.text.splitlines())):

@@ -4,6 +4,7 @@ import re
 
 from perfutils.formats import logs
 from perfutils.formats.base import File, Run
+from perfutils.notes import warn
 
 _SIGNS = ("nference timings in us", "Inference (avg):", "Benchmarking failed", "Graph: [")
 _LANDMARKS = (
@@ -39,15 +40,18 @@ _SPREAD = {
 def read(file: File) -> list[Run] | None:
     text = logs.log_text(file, *_SIGNS)
     sections = logs.sections(text, *_LANDMARKS)
-    runs = [_run(section, last=place == len(sections)) for place, section in enumerate(sections, 1)]
+    runs = [_run(file, section, last=place == len(sections)) for place, section in enumerate(sections, 1)]
     return logs.finished(file, runs, text, r"STARTING!|Graph: \[|^ERROR: Benchmarking failed")
 
 
-def _run(text: str, last: bool) -> Run:
+def _run(file: File, text: str, last: bool) -> Run:
     graph = logs.find(r"Graph: \[(.{0,1000})\]", text)
     model = logs.model_name(graph)
     delegates = re.findall(r"(?i)\bUse (gpu|npu|nnapi|xnnpack|hexagon|coreml) ?: \[1\]", text)
     delegates.append(logs.model_name(logs.find(r"External delegate path ?: \[(.{0,1000})\]", text)))
+    for name in re.findall(r"Though (\w+) delegate is explicitly applied, the model graph will not be executed", text):
+        warn(f"{file}: the {name} delegate was asked for but ran none of the graph, so it is not the backend.")
+        delegates = [one for one in delegates if one.lower() != name.lower()]
     # Some versions print "Use xnnpack: [0]" and then apply it anyway, by default.
     turned_off = "Use xnnpack: [0]" in text and "XNNPACK delegate" not in text
     run = Run(

@@ -1,6 +1,7 @@
 """Reads the files that were named or found: a named one must be readable, a found one may be skipped."""
 
 from collections import Counter, defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -9,10 +10,15 @@ from perfutils import files, formats
 from perfutils.errors import InputError
 from perfutils.formats.base import File, Options, Reading
 from perfutils.formats.collection import collect
-from perfutils.notes import note, warn
+from perfutils.formats.tables import read_alike
+from perfutils.notes import Loss, Note, note, pass_on, warn
+from perfutils.notes import collect as collect_notes
 from perfutils.progress import progress
+from perfutils.results.columns import map_text
+from perfutils.results.tags import CUT_SHORT, decode_tags, encode_tags
 
 MAX_LISTED = 20
+_FEW_FILES, _SMALL = 20, 1 << 16  # Many small files are read as one table.
 
 
 def read_files(found: list[files.Found], options: Options, strict: bool) -> tuple[pd.DataFrame, list[str]]:
@@ -21,6 +27,8 @@ def read_files(found: list[files.Found], options: Options, strict: bool) -> tupl
     skipped: list[str] = []
     titles: Counter[str] = Counter()
     claimed: set[Path] = set()
+    cut: set[str] = set()
+    emptied: set[Path] = set()  # A folder and a suffix, where a file of that kind is empty.
 
     def skip(error: InputError, named: bool = False) -> None:
         if named or strict:
@@ -38,21 +46,63 @@ def read_files(found: list[files.Found], options: Options, strict: bool) -> tupl
             skip(error)
             claimed.update(path for path in inside if path.parent == folder)
 
-    with progress(len(found), "Reading", "file") as bar:
-        for path, named in found:
-            bar.update()
-            if claimed and path in claimed:
-                continue
+    unread = [file for file in found if file.path not in claimed]
+    with progress(len(unread), "Reading", "file") as bar:
+        done = tried = 0  # Files that failed as a batch are not tried so again.
+        while done < len(unread):
+            (path, named), taken = unread[done], 1
             try:
-                title, reading = formats.read_file(File(path, files.read_bytes(path), options))
+                with collect_notes() as heard:
+                    title, reading = formats.read_file(file := File(path, files.read_bytes(path), options))
             except InputError as error:
                 skip(error, named)
+                if path.is_file() and not path.stat().st_size:
+                    emptied.add(path.parent / path.suffix)
             else:
+                if title == formats.TABLES["tables"] and done >= tried:
+                    tried = done + len(alike := _alike(file, unread[done:]))
+                    taken, reading, heard = _read_together(alike) or (1, reading, heard)
+                pass_on(heard)
                 readings.append((path, files.as_source(path), reading))
-                titles[title] += 1
+                titles[title] += taken
+                if any(isinstance(text, Loss) for text, _ in heard):
+                    cut.add(files.as_source(path))
+            bar.update(taken)
+            done += taken
     if titles:
         note("Read " + "; ".join(f"{count:,} × {title}" for title, count in titles.items()) + ".")
-    return collect(readings), skipped
+    cut |= {source for path, source, _ in readings if path.parent / path.suffix in emptied}
+    return _marked(collect(readings), cut), skipped
+
+
+def _alike(first: File, found: list[files.Found]) -> list[File]:
+    """The files from the `first` on that are small, plain CSV under its header."""
+    header, alike = first.data.partition(b"\n")[0] + b"\n", []
+    with suppress(InputError, OSError):
+        for path, _ in found if len(found) > _FEW_FILES else ():
+            data = path.read_bytes() if path.suffix == ".csv" and path.stat().st_size < _SMALL else b""
+            is_plain = data.endswith(b"\n") and data.isascii() and b'"' not in data and data.count(b"\n") > 1
+            if not (is_plain and data.startswith(header)):
+                break
+            alike.append(File(path, data, first.options))
+    return alike
+
+
+def _read_together(alike: list[File]) -> tuple[int, Reading, list[Note]] | None:
+    """Their number, results and notes. None where anything is amiss: read alone, a fault gets its file and line."""
+    with suppress(InputError), collect_notes() as heard:
+        if len(alike) > _FEW_FILES:
+            frame = read_alike(alike)
+            return None if any(one.warning for one in heard) else (len(alike), frame, heard)
+    return None
+
+
+def _marked(results: pd.DataFrame, sources: set[str]) -> pd.DataFrame:
+    """`results` with a word in the context of these sources, that part of their file or folder is gone."""
+    if not sources:
+        return results
+    marked = map_text(results["context"], lambda text: encode_tags(decode_tags(text) | {CUT_SHORT: "true"}))
+    return results.assign(context=marked.where(results["source"].isin(sources), results["context"]))
 
 
 def report_skipped(skipped: list[str]) -> None:

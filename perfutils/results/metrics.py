@@ -20,6 +20,11 @@ MAIN_METRICS = (
     "latency",
     "time_to_first_token",
     "ttft_avg_time",
+    "mean_ttft",
+    "median_ttft",
+    "gpu_time",
+    "forward_latency",
+    "decode_latency",
     "token_per_sec",
 )
 START_UP_METRICS = {"session_creation", "first_inference"}

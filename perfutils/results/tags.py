@@ -6,6 +6,10 @@ from typing import Any
 
 _encode = json.JSONEncoder(sort_keys=True, ensure_ascii=False, default=str).encode
 
+# Keys of `context` that say what a run lacks.
+BLANK = "left_blank"  # The metrics whose cells were empty, with spaces between.
+CUT_SHORT = "cut_short"  # Its file was damaged or incomplete.
+
 
 def as_text(value: Any) -> str:
     """A label as text, the same whether a file held 8, 8.0 or "8". None and NaN are ""."""

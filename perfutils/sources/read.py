@@ -27,7 +27,7 @@ from perfutils.words import listing
 Source: TypeAlias = str | os.PathLike[str] | Store | pd.DataFrame
 
 _FILTERS = ("models", "backends", "devices", "branch", "since", "until", "ignore_tags", "repo")
-_FILE_OPTIONS = ("strict", "day_first", "month_first", "decimal_comma", "tag_columns")
+_FILE_OPTIONS = ("strict", "day_first", "month_first", "decimal_comma", "tag_columns", "metric_columns")
 
 
 def read_options(parameters: Mapping[str, Any]) -> dict[str, Any]:
@@ -45,19 +45,21 @@ def read_results(
     month_first: bool = False,
     decimal_comma: bool | None = None,
     tag_columns: Choice = None,
+    metric_columns: Choice = None,
     **labels: Any,
 ) -> pd.DataFrame:
     """The results table, a row per sample, of files, folders, globs, stores or DataFrames.
 
     Content tells a file's format, and a DataFrame is read as its CSV file would be, index included.
     A named file that cannot be read is an InputError. One in a folder is skipped with a warning, unless `strict`.
-    `day_first`, `month_first`, `decimal_comma` and `tag_columns` settle what a plain table leaves open.
+    `day_first`, `month_first`, `decimal_comma`, `tag_columns` and `metric_columns` settle what a table leaves open.
     Labels override the files: `model`, `backend`, `device`, `os`, `pool`, `commit`, `commit_time`, `branch` and
     `time`. `tags` and `context` are dicts, added to the files' own.
     """
     if day_first and month_first:
         raise InputError("--day-first and --month-first contradict each other. Pass one.")
-    options = Options(day_first if day_first or month_first else None, decimal_comma, tuple(as_list(tag_columns)))
+    columns = tuple(as_list(tag_columns)), tuple(as_list(metric_columns))
+    options = Options(day_first if day_first or month_first else None, decimal_comma, *columns)
     labels = check_labels(labels)
     listed = _listed(sources)
     paths = [source for source in listed if not isinstance(source, Store | pd.DataFrame)]

@@ -9,7 +9,7 @@ import pandas as pd
 from perfutils.results import IDENTITY
 from perfutils.results.columns import group_ids
 from perfutils.results.operators import operator_times
-from perfutils.results.tags import decode_tags
+from perfutils.results.tags import BLANK, decode_tags
 
 EXPLAINED_PCT = 50  # Operators that account for less of a change than this are not its cause.
 
@@ -67,7 +67,7 @@ def context_changes(before: Iterable[str], after: Iterable[str]) -> str:
     old, new = _context_values(before), _context_values(after)
     return "; ".join(
         f"{key} {old[key].most_common(1)[0][0]} → {new[key].most_common(1)[0][0]}"
-        for key in sorted(old.keys() & new.keys())
+        for key in sorted(old.keys() & new.keys() - {BLANK})
         if _is_steady(old[key]) and _is_steady(new[key]) and not old[key].keys() & new[key].keys()
     )
 

@@ -37,6 +37,7 @@ class Flags:
     # Merge series that differ only in these tags, or in any tag if none is named. [bare]
     ignore_tags: list[str] | None = None
     tag_columns: list[str] | None = None  # Columns of a plain table that are settings, not metrics.
+    metric_columns: list[str] | None = None  # The columns of a plain table that are metrics. Other numbers are context.
     day_first: bool = False  # Read 03/04/2025 as 3 April.
     month_first: bool = False  # Read 03/04/2025 as 4 March.
     # Whether 1,234 has a decimal comma or a thousands comma, where a table leaves it open.
@@ -45,7 +46,7 @@ class Flags:
 
 
 _FILTERS = ("metric", "models", "backends", "devices", "branch", "since", "until", "ignore_tags")
-_READING = ("tag_columns", "day_first", "month_first", "decimal_comma", "strict")
+_READING = ("tag_columns", "metric_columns", "day_first", "month_first", "decimal_comma", "strict")
 
 
 def main(flags: Flags) -> None:

@@ -3,9 +3,13 @@
 Rows that the store already has are not added again, so it is safe to repeat an import.
 """
 
+import sys
+
+from perfutils import notes
 from perfutils.cli.labels import ci_labels, flag_labels, store_location
 
 QUESTION = "regressions"
+_READING = ("tag_columns", "metric_columns", "day_first", "month_first", "decimal_comma", "strict")
 
 
 class Flags:
@@ -22,6 +26,7 @@ class Flags:
     repo: str | None = None  # A git repository, whose checkout gives the commit, its time and the branch.
     tag: dict[str, str] | None = None  # A setting that makes it a different benchmark, as k=v. Repeatable.
     tag_columns: list[str] | None = None  # Columns of a plain table that are settings, not metrics.
+    metric_columns: list[str] | None = None  # The columns of a plain table that are metrics. Other numbers are context.
     day_first: bool = False  # Read 03/04/2025 as 3 April.
     month_first: bool = False  # Read 03/04/2025 as 4 March.
     # Whether 1,234 has a decimal comma or a thousands comma, where a table leaves it open.
@@ -31,19 +36,18 @@ class Flags:
 
 
 def main(flags: Flags) -> None:
+    from perfutils.results.plain.convert import COLUMNS_READ
     from perfutils.sources import read_results
     from perfutils.stores import is_store, open_store
 
     store = open_store(store_location(flags.store))
-    results = read_results(
-        flags.source,
-        strict=flags.strict,
-        day_first=flags.day_first,
-        month_first=flags.month_first,
-        decimal_comma=flags.decimal_comma,
-        tag_columns=flags.tag_columns,
-        **flag_labels(flags),
-    )
+    reading = {name: getattr(flags, name) for name in _READING}
+    with notes.collect() as heard:
+        results = read_results(flags.source, **reading, **flag_labels(flags))
+    notes.pass_on(heard)
+    roles = {text.partition(COLUMNS_READ)[2]: text for text, _ in heard if COLUMNS_READ in text}
+    for text in list(roles.values())[:5]:
+        print(text, file=sys.stderr)
     if any(map(is_store, flags.source)):  # History that is being copied was not measured by this CI job.
         new = store.add(results, wait=flags.wait)
     else:

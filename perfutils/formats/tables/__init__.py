@@ -8,20 +8,21 @@ import io
 import re
 from collections import Counter
 
+import numpy as np
 import pandas as pd
 
 from perfutils.errors import InputError
-from perfutils.errors import suggest as suggest
+from perfutils.files import as_source
 from perfutils.formats.base import File
 from perfutils.formats.tables.grid import csv_grid, sheet_grids
 from perfutils.formats.tables.layout import tables_in
 from perfutils.formats.tables.records import json_records, parquet_table, record_table
 from perfutils.formats.tables.titles import drop_default_name, label
-from perfutils.notes import collect, note, warn
+from perfutils.notes import Loss, collect, pass_on, warn
 from perfutils.results.columns import COLUMNS
 from perfutils.results.plain.convert import results_of, with_results
 from perfutils.results.plain.roles import Roles
-from perfutils.results.plain.table import Column, Table, short
+from perfutils.results.plain.table import Column, Table, as_texts, short
 from perfutils.results.plain.vocabulary import is_measured, key_of
 
 _SAVED_HEADER = re.compile(rf",?{','.join(COLUMNS)}\r?\n")
@@ -32,17 +33,43 @@ _CONTROL = re.compile(r"[\x01-\x08\x0e-\x19\ufffd]")
 def read(file: File) -> pd.DataFrame | None:
     """The results in the file's tables, or None if it has no table."""
     with collect() as heard:  # What is said about a file that turns out to be no table would only mislead.
-        frame = _read(file)
+        try:
+            frame = _read(file)
+        except InputError:
+            if _is_meant_as_table(file):
+                raise
+            frame = None
     if frame is not None:
-        for text, is_warning in heard:
-            (warn if is_warning else note)(text)
+        pass_on(heard)
     return frame
+
+
+def read_alike(files: list[File]) -> pd.DataFrame:
+    """The results, with their `source`, in CSV files that have one plain header. Alone, each takes far longer."""
+    header, bodies = files[0].text.partition("\n")[0], [file.text.partition("\n")[2] for file in files]
+    place, sizes = f"{files[0]} and {len(files) - 1:,} files like it", [body.count("\n") for body in bodies]
+    tables = list(tables_in(csv_grid("".join([header, "\n", *bodies]), place)))
+    if [len(table.lines) for table in tables] != [sum(sizes)]:
+        raise InputError(f"{place}: are not one table.")
+    sources = as_texts([as_source(file.path) for file in files])[0]
+    tables[0].files = Column("", sources, np.repeat(np.arange(len(files)), sizes))
+    frame = results_of(with_results(tables, place, files[0].options), place, files[0].options)
+    frame.attrs["together"] = True
+    return frame
+
+
+def _is_meant_as_table(file: File) -> bool:
+    """Advice about headers and quotes would mislead where a script or a log only happens to hold commas."""
+    suffixes = {suffix.lower() for suffix in file.path.suffixes[-2:]}
+    rows = [re.split(r"[,;|\t]", line) for line in file.text[:2000].splitlines() if "=" not in line]
+    is_named = any(len(row) > 1 and max(map(len, row)) < 40 and any(map(is_measured, row)) for row in rows)
+    return not file.text or bool(suffixes & {".csv", ".tsv"} or _JSON.match(file.text)) or is_named
 
 
 def _read(file: File) -> pd.DataFrame | None:
     place = str(file)
     if file.data.startswith(b"PAR1"):
-        found = parquet_table(file.data, place)
+        found = parquet_table(file.data, place, file.options)
         if isinstance(found, pd.DataFrame):
             return found
         tables = [found]
@@ -106,8 +133,8 @@ def _sheets(file: File) -> list[Table]:
 def _json(file: File) -> list[Table]:
     records = json_records(file.json, str(file))
     if records and file.json.damage:
-        warn(f"{file}, {file.json.damage[0]}. Its whole records were read; any other is lost.")
-    return [record_table(records, str(file))] if records else []
+        warn(Loss(f"{file}, {file.json.damage[0]}. Its whole records were read; any other is lost."))
+    return [record_table(records, str(file), file.options)] if records else []
 
 
 def _text(file: File) -> list[Table]:
@@ -115,14 +142,21 @@ def _text(file: File) -> list[Table]:
     tables = list(tables_in(grid))
     filled = grid.rows.widths[grid.rows.filled]
     if not tables and len(set(filled[:50])) == 1 and filled[0] > 1:
-        raise InputError(f"{file}: has no header with rows under it. Name the columns in its first line.")
+        raise InputError(
+            f"{file}: has no header of words with rows under it. Name the columns in its first line. "
+            "If dates or settings run across the top, put them in a column, as pandas' melt does."
+        )
     # In a log or a README, a few lines may happen to look like a table.
     rows = sum(len(table.lines) for table in tables)
     strays = len(filled) - rows - len(tables)
     if grid.separator == "|":
         return tables if strays <= 3 else []
     is_named = any(is_measured(column.name) for table in tables for column in table.columns)
-    return tables if strays < max(rows, 2) or (is_named and strays < 30 + rows) else []
+    if strays < max(rows, 2) or (is_named and strays < 30 + rows):
+        return tables
+    if tables and len(set(filled)) == 1:
+        raise InputError(f"{file}: has a header of several rows. Save it with one, as after pandas' reset_index.")
+    return []
 
 
 def _point_out_shared_series(tables: list[Roles], place: str) -> None:

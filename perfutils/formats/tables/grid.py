@@ -92,7 +92,8 @@ def check_cells(rows: int, columns: int, place: str) -> None:
 def csv_grid(text: str, place: str) -> Grid:
     """The rows of delimited text, whatever its separator and line ends. An empty line is an empty row."""
     text = text.lstrip("\ufeff").replace("\0", "")
-    stream = io.TextIOWrapper(io.BytesIO(text.encode(errors="replace")), "utf-8", newline="")
+    data = text.encode(errors="replace")
+    stream = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
     batch: list[list[str]] = []
     separator = ""
     start = 0
@@ -107,6 +108,8 @@ def csv_grid(text: str, place: str) -> Grid:
             break
         start += len(line)
     separator = separator or _find_separator(text[start : start + 100_000])
+    if not batch and (rows := _plain_rows(data, separator)):
+        return Grid(place, rows, np.arange(1, len(rows) + 1), separator, cut=not text.endswith("\n"))
     csv.field_size_limit(MAX_BYTES)
     reader = csv.reader(chain([line], stream, [_END]), delimiter=separator, skipinitialspace=True)
     batches, opening = [], len(batch)
@@ -123,6 +126,15 @@ def csv_grid(text: str, place: str) -> Grid:
     if rows[-1] != ("\0",):
         raise InputError(f"{place}, line {lines[-1]}: a quote opens here and never closes. Close it, or remove it.")
     return Grid(place, Rows(rows.cells, rows.widths[:-1]), lines[:-1], separator, cut=not text.endswith(("\n", "\r")))
+
+
+def _plain_rows(data: bytes, separator: str) -> Rows | None:
+    """The rows of text that needs only splitting, which Arrow does many times as fast as the csv module."""
+    if any(mark in data for mark in (b'"', b"\r", b"\n\n", b"\n ", separator.encode() + b" ")) or data[:1] in b" \n":
+        return None
+    lines = pc.split_pattern(pa.array([data.removesuffix(b"\n")], pa.large_binary()), "\n").values
+    cells = pc.split_pattern(lines.cast(pa.large_string()), separator)
+    return Rows(cells.values, cells.value_lengths().to_numpy())
 
 
 def _find_separator(text: str) -> str:
@@ -150,8 +162,7 @@ def sheet_grids(data: bytes, place: str) -> Iterator[Grid]:
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     try:
-        if data.startswith(b"PK"):
-            _inspect(data, place)
+        percents = _percent_cells(data) if data.startswith(b"PK") and _inspect(data, place) else {}
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         for index, about in enumerate(book.sheets_metadata):
             if about.visible != SheetVisibleEnum.Visible:
@@ -160,6 +171,8 @@ def sheet_grids(data: bytes, place: str) -> Iterator[Grid]:
                 sheet = book.get_sheet_by_index(index)
                 rows: list[list[Any]] = sheet.to_python()
                 top, left = sheet.start or (0, 0)
+                for row, column in percents.get(about.name, ()):
+                    rows[row - top][column - left] = f"{100 * rows[row - top][column - left]:.12g}%"
                 for (first, column), (last, _) in sheet.merged_cell_ranges or ():
                     if top <= first < top + len(rows) and left <= column < left + len(rows[0]):
                         _fill_down(rows[first - top : last - top + 1], column - left)
@@ -182,11 +195,29 @@ def _fill_down(rows: list[list[Any]], column: int) -> None:
             row[column] = rows[0][column]
 
 
-def _inspect(data: bytes, place: str) -> None:
-    """Refuse a workbook that would not fit in memory, and point out cells that the library reads as empty."""
+def _percent_cells(data: bytes) -> dict[str, list[tuple[int, int]]]:
+    """For each sheet, the row and column of every number that shows as a percentage. Only openpyxl tells."""
+    import openpyxl
+
+    book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+    return {
+        sheet.title: [
+            (cell.row - 1, cell.column - 1)
+            for cell in chain.from_iterable(sheet.iter_rows())
+            if type(cell.value) in (int, float) and "%" in re.sub(r'"[^"]*"|\\.', "", cell.number_format)
+        ]
+        for sheet in book.worksheets
+    }
+
+
+def _inspect(data: bytes, place: str) -> bool:
+    """Refuse a workbook that would not fit in memory, point out cells that the library reads as empty, and say
+    whether any format is a percentage.
+    """
     valueless = 0
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         check_size(sum(part.file_size for part in archive.infolist()), place)
+        styles = archive.read("xl/styles.xml") if "xl/styles.xml" in archive.namelist() else b""
         for part in archive.infolist():
             if not part.filename.endswith(".xml") or "sheets/" not in part.filename:
                 continue
@@ -210,3 +241,4 @@ def _inspect(data: bytes, place: str) -> None:
             f"{place}: {valueless} of its cells read as empty, since they hold an error such as #DIV/0!, "
             "or a formula that was never calculated."
         )
+    return bool(re.search(rb'numFmtId="(9|10)"|formatCode="[^"]*%', styles))

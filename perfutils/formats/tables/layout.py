@@ -13,12 +13,12 @@ import pyarrow.compute as pc
 
 from perfutils.errors import InputError
 from perfutils.formats.tables.grid import Grid, check_cells
-from perfutils.notes import note, warn
+from perfutils.notes import Loss, note, warn
 from perfutils.results.plain.cells import is_nothing, number_of, text_of
 from perfutils.results.plain.dates import is_date
 from perfutils.results.plain.numbers import BARE, FAILURE
-from perfutils.results.plain.table import Table, short
-from perfutils.results.plain.vocabulary import is_measured, metric_of
+from perfutils.results.plain.table import Column, Table, short
+from perfutils.results.plain.vocabulary import is_measured, metric_of, takes_unit
 from perfutils.results.units import is_unit, split_unit
 
 _TOTALS = {"total", "totals", "grand total", "subtotal", "average", "overall", "geomean", "summe", "gesamt", "合计"}
@@ -42,13 +42,30 @@ def tables_in(grid: Grid) -> Iterator[Table]:
     if start and (lost := sum(_has_value(row) and len(_texts(row)) >= len(_texts(grid.rows[start])) for row in above)):
         header = f"{_line_word(grid)} {grid.lines[start]}"
         warn(f"{grid.place}: took {header} for the header, and skipped the rows of numbers above it ({lost:,}).")
+    tables, titles = [], []
     while start is not None:
         names, body = _names(grid, start)
+        title = _title(grid, start)
         kept, start = _data_rows(grid, len(names), start, body)
         if len(kept):
             check_cells(len(kept), len(names), grid.place)
             columns = [grid.rows.column(name, n, kept) for n, name in enumerate(names)]
-            yield Table(grid.place, columns, grid.lines[kept], _line_word(grid), above, grid.sheet, grid.separator)
+            tables.append(
+                Table(grid.place, columns, grid.lines[kept], _line_word(grid), above, grid.sheet, grid.separator)
+            )
+            titles.append(title)
+    for table, title in zip(tables, titles, strict=True):
+        if len(set(titles)) > 1:  # Tables under different titles measure different things.
+            table.columns.append(Column.constant(title, len(table.lines)))
+            table.columns[-1].name = "table"
+        yield table
+
+
+def _title(grid: Grid, header: int) -> str:
+    """The lone text just above a header, or with one empty row between."""
+    above = [texts for row in range(max(header - 2, 0), header) if (texts := _texts(grid.rows[row]))][-1:]
+    is_title = above and len(above[0]) == 1 < len(_texts(grid.rows[header])) and not _has_value(above[0])
+    return above[0][0] if is_title and not _COMMENT.match(above[0][0]) else ""
 
 
 def _texts(row: Sequence[str]) -> list[str]:
@@ -156,7 +173,7 @@ def _under_groups(names: list[str], groups: list[str]) -> list[str]:
         stem, unit = split_unit(group)
         if not name or name == above:
             name, group = above, ""
-        elif unit and not split_unit(name, suffix=True)[1]:
+        elif unit and takes_unit(name) and not split_unit(name, suffix=True)[1]:
             name = f"{stem} {name} ({unit})"
         elif name in spanning:
             name = f"{group} {name}".strip()
@@ -189,6 +206,7 @@ def _data_rows(grid: Grid, width: int, top: int, body: int) -> tuple[np.ndarray,
     """The rows that hold data, and the row of the next table's header if there is one."""
     header = grid.rows[top]
     known = {text.casefold() for text in _texts(header) if text}
+    stems = {metric_of(text)[0] for text in _texts(header)}
     kept = array("q")
     skipped: dict[str, list[int]] = {"comment": [], "summary": [], "note": [], "cut": [], "short": []}
     following, early = None, cache(lambda row: _texts(grid.rows[row]) + [""] * width)
@@ -203,10 +221,15 @@ def _data_rows(grid: Grid, width: int, top: int, body: int) -> tuple[np.ndarray,
             continue
         if _COMMENT.match(texts[0]) and texts[0].casefold() not in known:
             skipped["comment"].append(index)
-        elif row == header and body == top + 1:
+        elif row == header and body == top + 1 and not _title(grid, index):
             continue  # A script wrote the header again each time that it added rows.
-        elif _is_header(grid, index, texts, known):
+        elif _is_header(grid, index, texts, known) or (
+            len(filled) > 1 and {metric_of(text)[0] for text in texts} == stems
+        ):
             following = index
+            for rows in (kept, skipped["note"]) if _title(grid, index) else ():
+                if len(rows) and rows[-1] >= index - 2 and len(_texts(grid.rows[rows[-1]])) == 1:
+                    rows.pop()
             break
         elif len(texts) > width and len(filled) > 1:
             raise InputError(
@@ -274,4 +297,5 @@ def _report_skipped(grid: Grid, skipped: dict[str, list[int]]) -> None:
         if rows := skipped[kind]:
             shown = short(" ".join(text for text in _texts(grid.rows[rows[0]]) if text))
             more = f" Likewise {len(rows) - 1:,} more." if rows[1:] else ""
-            say(f'{grid.place}, {_line_word(grid)} {grid.lines[rows[0]]}: {what} ("{shown}").{more}')
+            text = f'{grid.place}, {_line_word(grid)} {grid.lines[rows[0]]}: {what} ("{shown}").{more}'
+            say(Loss(text) if kind == "cut" else text)

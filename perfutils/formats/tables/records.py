@@ -15,9 +15,10 @@ from perfutils.formats.tables.grid import check_cells
 from perfutils.notes import note, warn
 from perfutils.results.columns import COLUMNS
 from perfutils.results.plain.frames import frame_table
-from perfutils.results.plain.table import Column, Table, short
-from perfutils.results.plain.vocabulary import is_measured, is_setting
+from perfutils.results.plain.table import Column, Options, Table, short
+from perfutils.results.plain.vocabulary import is_measured, is_setting, key_of
 
+_DEFAULTS = Options()
 _HOLDERS = ("results", "records", "data", "rows", "runs", "benchmarks", "measurements", "metrics", "entries", "items")
 _GROUPS = {
     "metrics",
@@ -60,6 +61,8 @@ def _unwrap(document: dict[str, Any], place: str) -> list[Any]:
         outer = dict(_flatten({name: one for name, one in document.items() if name not in (key, "schema")}))
         shared = {name: one for name, one in outer.items() if isinstance(one, str) or is_setting(name)}
         if unused := list(outer.keys() - shared.keys()):
+            if _fractions([outer[name] for name in unused]) > max(_fractions(document[key]), 10):
+                raise InputError(f'{place}: most of its numbers lie outside "{key}". Save them as a table.')
             note(f'{place}: of what stands beside "{key}", did not use {", ".join(sorted(unused)[:10])}.')
         return [shared | record for record in document[key]]
     if not any(is_measured(name) for name, _ in _flatten(document)) and not any(map(is_measured, document)):
@@ -88,7 +91,7 @@ def _flatten(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield from _flatten(value, "" if plain else f"{prefix}{key}.")
 
 
-def record_table(records: list[dict[str, Any]], place: str) -> Table:
+def record_table(records: list[dict[str, Any]], place: str, options: Options = _DEFAULTS) -> Table:
     """A table with a column for each key. Nested keys are joined by dots, and a list of measurements is samples."""
     if any(isinstance(value, dict) for record in records for value in record.values()):
         records = [dict(_flatten(record)) for record in records]
@@ -96,9 +99,21 @@ def record_table(records: list[dict[str, Any]], place: str) -> Table:
     check_cells(len(records), len(names), place)
     cells: dict[str, list[Any]] = {name: [record.get(name) for record in records] for name in names}
     lists = {name for name, column in cells.items() if list in set(map(type, column))}
-    listed = {name for name in lists if is_measured(name) and all(map(_are_samples, cells[name]))}
+    measured, tags = set(map(key_of, options.metric_columns)), set(map(key_of, options.tag_columns))
+    listed = {
+        name
+        for name in lists
+        if (is_measured(name) or key_of(name) in measured) and all(map(_are_samples, cells[name]))
+    }
+    kept = sum(_fractions(cells[name]) for name in cells.keys() - (lists - listed)) if lists - listed else 0
     for name in sorted(lists - listed):
-        if any(isinstance(cell, list) and dict in map(type, cell) for cell in cells[name]):
+        nested = any(isinstance(cell, list) and dict in map(type, cell) for cell in cells[name])
+        if not measured and key_of(name) not in tags and _fractions(cells[name]) > (kept if nested else 0):
+            raise InputError(
+                f'{place}: "{short(name)}" holds measurements in a layout that is no table. If it is a flat list of '
+                "samples, name it in --metric-columns. Otherwise save a table with a row for each measurement."
+            )
+        if nested:
             warn(f'{place}: skipped "{short(name)}", which holds records within the records.')
             del cells[name]
             continue
@@ -122,11 +137,18 @@ def record_table(records: list[dict[str, Any]], place: str) -> Table:
     return Table(place, columns, (owners + 1).tolist(), records=owners)
 
 
+def _fractions(value: Any) -> int:
+    """How many numbers that are not whole, and so most likely measured, a piece of JSON holds."""
+    if isinstance(value, list | dict):
+        return sum(map(_fractions, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, float) and value % 1 > 0
+
+
 def _are_samples(cell: Any) -> bool:
     return not isinstance(cell, list) or all(type(sample) in (int, float, type(None)) for sample in cell)
 
 
-def parquet_table(data: bytes, place: str) -> Table | pd.DataFrame:
+def parquet_table(data: bytes, place: str, options: Options) -> Table | pd.DataFrame:
     """The table in a Parquet file. A saved results table needs no interpreting, and comes back as a frame."""
     import pyarrow.parquet as pq
 
@@ -141,7 +163,7 @@ def parquet_table(data: bytes, place: str) -> Table | pd.DataFrame:
             return table.select(COLUMNS).to_pandas(ignore_metadata=True)
         check_cells(table.num_rows, table.num_columns, place)
         if any(pa.types.is_nested(kind) for kind in table.schema.types):
-            return record_table(table.to_pylist(), place)
+            return record_table(table.to_pylist(), place, options)
         table.validate(full=True)
         frame = table.to_pandas(ignore_metadata=True, integer_object_nulls=True)
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:

@@ -68,6 +68,9 @@ def number_of(text: str) -> Number | None:
         text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("’", "'")
     match = _NUMBER.fullmatch(re.sub(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2", text) if text[-1:] in ")-" else text)
     if match is None:
+        if days := re.fullmatch(r"(\d{1,6}) days?,? (\d\d?):(\d\d):(\d\d(?:\.\d+)?)", text):  # A timedelta.
+            total = ((int(days[1]) * 24 + int(days[2])) * 60 + int(days[3])) * 60 + float(days[4])
+            return Number(total, total, "s")
         if span := _DURATION.fullmatch(text):
             hours, minutes, seconds = span.groups()[:3] if span[3] else span.groups()[3:]
             total = int(hours or 0) * 3600 + int(minutes) * 60 + float(seconds)

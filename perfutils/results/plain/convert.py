@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from hashlib import blake2b
 from itertools import chain
 from typing import Any
@@ -22,17 +22,19 @@ from perfutils.results.plain.frames import frame_table
 from perfutils.results.plain.measurements import Kind, measurements_in
 from perfutils.results.plain.roles import Roles
 from perfutils.results.plain.table import Column, Options, Table, as_texts, combine, short
-from perfutils.results.plain.vocabulary import key_of, metric_of, without_pool
-from perfutils.results.tags import decode_tags, encode_tags
+from perfutils.results.plain.vocabulary import is_setting, key_of, metric_of, without_pool
+from perfutils.results.tags import BLANK, decode_tags, encode_tags
 from perfutils.results.units import conversion
 from perfutils.words import listing
 
 _BATCH = 20_000
+_FEW_VALUES = 6  # A column with fewer may be a setting that each run happened to change.
+COLUMNS_READ = ": read columns "
 _COUNTER = r"(?i:run[ _#-]?)?\d{1,3}"
 _LONGEST_PAUSE, _LONGEST_RUN = np.timedelta64(30, "m"), np.timedelta64(6, "h")
 _TEXTS = ("benchmark", "backend", "device", "os", "pool", "commit", "branch")
 _WORDS = {"metric name": "the metric's name", "index": "row number (not used)", "unused": "not used"}
-_WORDS |= {"identifier": "identifier (not a metric)"}
+_WORDS |= {"tag": "setting (tag)", "identifier": "identifier (not a metric)"}
 
 
 def read_frame(frame: pd.DataFrame, options: Options) -> pd.DataFrame:
@@ -44,15 +46,15 @@ def read_frame(frame: pd.DataFrame, options: Options) -> pd.DataFrame:
 def with_results(tables: list[Table], place: str, options: Options) -> list[Roles]:
     """The roles in each table that holds results. It is an InputError if none does."""
     names = {key_of(column.name): column.name for table in tables for column in table.columns}
-    for name in options.tag_columns:
-        if key_of(name) not in names:
-            warn(f'{place}: has no column "{name}" for --tag-columns.{suggest(name, names.values())}')
+    for flag, asked in (("--tag-columns", options.tag_columns), ("--metric-columns", options.metric_columns)):
+        for name in (name for name in asked if key_of(name) not in names):
+            warn(f'{place}: has no column "{name}" for {flag}.{suggest(name, names.values())}')
     found = [Roles(table, options) for table in tables]
     if not (usable := [roles for roles in found if roles.has_results()]):
         listed = ", ".join(f'"{short(column.name, 30)}"' for column in tables[0].columns[:8])
         raise InputError(
             f"{tables[0].place}: none of its columns ({listed}) holds measurements. "
-            'A table of results needs a column of numbers, such as "latency (ms)".'
+            'A table of results needs a column of numbers, such as "latency (ms)". Name one with --metric-columns.'
         )
     for roles in found:
         if roles not in usable:
@@ -63,7 +65,8 @@ def with_results(tables: list[Table], place: str, options: Options) -> list[Role
 def results_of(tables: list[Roles], place: str, options: Options) -> pd.DataFrame:
     """One frame for all the tables of a file, with any of the results table's columns."""
     parts = [_Part(roles, options) for roles in tables]
-    ids = pa.array(run_ids(chain.from_iterable(batch for part in parts for batch in part.contents())))
+    contents = chain.from_iterable(batch for part in parts for batch in part.contents())
+    ids = pa.array(run_ids(contents, parts[0].files_of_runs()))
     starts = np.cumsum([0, *(part.runs.max(initial=-1) + 1 for part in parts)])
     pieces = [part.table(ids[start:end]) for part, start, end in zip(parts, starts, starts[1:], strict=False)]
     if not any(pieces):
@@ -80,8 +83,12 @@ class _Part:
         self.found = measurements_in(roles, options.decimal_comma)
         self.labels = {name: self._label(name) for name in _TEXTS}
         self._move_pool()
-        self.labels |= {"tags": self._mapping("tag", "tags"), "context": self._mapping("context", "context")}
         self.times = {name: self._times(name, options.day_first) for name in ("time", "commit_time")}
+        self._demote_changing_tags(options)
+        self.labels |= {
+            "tags": self._mapping("tag", "tags"),
+            "context": self._mapping("context", "context", self._blanks()),
+        }
         self.given = self._given_runs()
         sample = roles.one("sample")
         self.samples = roles.numbers(sample).with_point[sample.codes] if sample else None
@@ -125,9 +132,51 @@ class _Part:
             self.labels["pool"] = Column.of("", np.where(private, "private", self.labels["pool"].mapped(str)).tolist())
             self.labels["device"] = device.rewritten(without_pool)
 
-    def _mapping(self, role: str, own_name: str) -> Column:
+    def _demote_changing_tags(self, options: Options) -> None:
+        """Text that is new at each commit, or each time over many hours, describes the run. As a tag it would leave
+        every series with one run.
+        """
+        tags, times = self.roles.columns["tag"], self.times["time"]
+        texts = [one for one in tags if len(one.distinct) >= _FEW_VALUES and not is_setting(one.name)]
+        if not texts:
+            return
+        moments = self.labels["commit"].codes
+        if moments.max() == 0:
+            dated = times[~np.isnat(times)]
+            if not len(dated) or np.ptp(dated) < _LONGEST_RUN or not self.roles.one("benchmark"):
+                return
+            moments = times.view(np.int64)
+        named = [one.codes for name, one in self.labels.items() if name != "commit"]
+        series = combine(*named, *(one.codes for one in tags if one not in texts))
+        runs = combine(series, moments).max() + 1
+        for column in texts:
+            once_a_run = combine(series, moments, column.codes).max() + 1 == runs
+            mostly_new = combine(series, column.codes).max() + 1 > runs / 2 >= _FEW_VALUES / 2 * (series.max() + 1)
+            if once_a_run and mostly_new and key_of(column.name) not in map(key_of, options.tag_columns):
+                tags.remove(column)
+                self.roles.columns["context"].append(column)
+                warn(
+                    f'{self.roles.table.place}: column "{short(column.name)}" differs from run to run, so it was read '
+                    "as context. If each value is a benchmark of its own, name it in --tag-columns."
+                )
+
+    def _blanks(self) -> list[Column]:
+        """A column that lists each row's measurements that are left empty, if any are."""
+        columns = [] if self.roles.one("metric name") else self.roles.columns["metric"]
+        empty = {
+            metric_of(one.name)[0]: one.matching(r"\s*(|-|(?i:n/a|null|none))\s*")[one.codes]
+            for one in columns
+            if not one.listed
+        }
+        if not (empty := {name: rows for name, rows in empty.items() if rows.any()}):
+            return []
+        codes = combine(*empty.values())
+        texts = [" ".join(name for name, rows in empty.items() if rows[row]) for row in first_rows(codes)]
+        return [Column(BLANK, as_texts(texts)[0], codes)]
+
+    def _mapping(self, role: str, own_name: str, more: Sequence[Column] = ()) -> Column:
         """The columns of a role as one of JSON. A column named `own_name` may hold such JSON already."""
-        columns = self.roles.columns[role]
+        columns = [*self.roles.columns[role], *more]
         given = self.roles.table.labels.get(own_name, "")
         if not columns:
             return Column.constant(given, self.size)
@@ -184,7 +233,12 @@ class _Part:
         if not parts:
             return np.arange(self.size)
         labels = combine(*(column.codes for column in self._keys()), self.times["time"].view(np.int64))
+        labels = combine(labels, self.roles.table.files.codes) if self.roles.table.files else labels
         return combine(labels, copy_numbers(combine(labels, *parts)))
+
+    def files_of_runs(self) -> Any:
+        files = self.roles.table.files
+        return files.codes[self.found.rows[self.nameless][first_rows(self.runs)]] if files else 0
 
     def contents(self) -> Iterator[Iterator[tuple[Any, ...]]]:
         """For each run with no id, its labels and values, the same whatever the order of columns and the units."""
@@ -213,7 +267,7 @@ class _Part:
         runs = self.given.codes[rows].astype(np.int64)
         runs[self.nameless] = len(self.given.distinct) + self.runs
         columns = {"value": values, "run": pa.concat_arrays([self.given.distinct, ids]).take(runs)}
-        for name, column in self.labels.items():
+        for name, column in (self.labels | ({"source": files} if (files := self.roles.table.files) else {})).items():
             if any(column.distinct[:2].to_pylist()):
                 columns[name] = column.distinct.take(column.codes[rows])
         for position, name in enumerate(Kind._fields):
@@ -256,4 +310,4 @@ def _describe(tables: list[Roles], place: str) -> None:
             for column in columns:
                 names[role][f'"{short(column.name, 40)}"'] = None
     said = [f"{listing(listed, 20)} as {_WORDS.get(role, role)}" for role, listed in names.items()]
-    note(f"{place}: read {'; '.join(said)}.")
+    note(f"{place}{COLUMNS_READ}{'; '.join(said)}.")

@@ -15,7 +15,7 @@ from perfutils.results.plain.cells import is_nothing
 from perfutils.results.plain.numbers import FAILURE, settle
 from perfutils.results.plain.roles import Roles
 from perfutils.results.plain.table import Column, combine, short
-from perfutils.results.plain.vocabulary import NOT_RUN, failure_in, key_of, metric_of, says_failed
+from perfutils.results.plain.vocabulary import NOT_RUN, failure_in, key_of, metric_of, says_failed, takes_unit
 from perfutils.results.units import conversion
 
 _VALUE = re.compile(r"(metric_)?(value|val|result|actual|score|measurement|reading)")
@@ -45,7 +45,7 @@ def measurements_in(roles: Roles, decimal_comma: bool | None) -> Measurements:
     reported = _reported_failures(roles)
     skipped = _not_run(roles)
     passed = (reported == "") & ~skipped
-    parts = [_of_column(roles, one, *name, values[one], passed) for one, name in _names(columns).items()]
+    parts = [_of_column(roles, one, *name, values[one], passed) for one, name in _names(values).items()]
 
     # What is left: runs that say that they failed, and rows with no value at all.
     left = ~skipped
@@ -68,11 +68,18 @@ def measurements_in(roles: Roles, decimal_comma: bool | None) -> Measurements:
     return _joined([*parts, Measurements(rows, np.full(len(rows), np.nan), codes, kinds)])
 
 
-def _names(columns: list[Column]) -> dict[Column, tuple[str, str]]:
-    """Each column's metric and unit. Where two would share a name, it keeps the unit, or else gets a number."""
-    names = {column: metric_of(column.name) for column in columns}
+def _names(values: dict[Column, np.ndarray]) -> dict[Column, tuple[str, str]]:
+    """Each column's metric and unit. Where two would share a name, it keeps the unit, or else gets a number.
+
+    Columns of one measure that never both have a value, as when a script changed its unit, are one metric.
+    """
+    names = {column: metric_of(column.name) for column in values}
     counts, seen = Counter(name for name, _ in names.values()), Counter[str]()
+    measures = {column: (name, conversion(unit).unit) for column, (name, unit) in names.items()}
     for column, (name, unit) in names.items():
+        alike = [one for one in values if measures[one] == measures[column]] if counts[name] > 1 else []
+        if len(alike) == counts[name] and np.max(sum(np.isfinite(values[one])[one.codes] for one in alike)) < 2:
+            continue
         name = plain_name(f"{name} {unit}") if counts[name] > 1 else name
         seen[name] += 1
         names[column] = (name if seen[name] == 1 else f"{name}_{seen[name]}", unit)
@@ -106,7 +113,7 @@ def _named_in_row(metric: str, column: str, unit: str) -> tuple[str, str]:
         return column, unit if column else ""
     name, own = metric_of(metric)
     if column and not _VALUE.fullmatch(column):
-        return f"{name}_{column}", unit or (own if _SHARES_UNIT.search(column) else "")
+        return f"{name}_{column}", (unit or (own if _SHARES_UNIT.search(column) else "")) * takes_unit(column)
     return name, own if is_nothing(unit) else unit
 
 
@@ -117,12 +124,12 @@ def _unit_column(roles: Roles, name: str) -> Column | None:
     bare = [metric for metric, unit in (metric_of(column.name) for column in roles.columns["metric"]) if not unit]
     general = None
     for column in roles.columns["unit"]:
-        stem = re.sub("units?$", "", key_of(column.name))
+        stem = re.sub("^unitof.*|units?$", "", key_of(column.name))
         if stem and stem in key_of(name):
             return column
         if not (stem and any(stem in key_of(metric) for metric in bare)):
             general = column
-    return general if bare == [name] or _SHARES_UNIT.search(name) else None
+    return general if takes_unit(name) and (bare == [name] or _SHARES_UNIT.search(name)) else None
 
 
 def _of_column(

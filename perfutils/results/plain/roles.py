@@ -1,10 +1,13 @@
 """What each column is for, from its name and its cells."""
 
 import re
+import shlex
 from collections import defaultdict
+from itertools import pairwise
 
 import numpy as np
 
+from perfutils.errors import InputError
 from perfutils.notes import warn
 from perfutils.results.names import plain_name
 from perfutils.results.plain import vocabulary as words
@@ -23,11 +26,13 @@ class Roles:
         self.table = table
         self.columns: dict[str, list[Column]] = defaultdict(list)
         self._numbers: dict[Column, Numbers] = {}
-        asked = set(map(key_of, options.tag_columns))
+        asked, measured = set(map(key_of, options.tag_columns)), set(map(key_of, options.metric_columns))
         left = []
         for column in table.columns:
             if column.name and key_of(column.name) in asked:
                 self.columns["tag"].append(column)
+            elif column.name and key_of(column.name) in measured:
+                self.columns["metric"].append(column)
             elif any(column.distinct[:2].to_pylist()) or metric_of(column.name)[1]:
                 left.append(column)
         keys = [key_of(column.name) for column in left]
@@ -38,7 +43,9 @@ class Roles:
                 del keys[left.index(found)]
                 left.remove(found)
         for column in left:
-            self.columns[self._role(column)].append(column)
+            role = self._role(column)
+            self.columns["context" if measured and role == "metric" else role].append(column)
+        self._refuse_side_by_side()
 
     def one(self, role: str) -> Column | None:
         return next(iter(self.columns[role]), None)
@@ -55,6 +62,20 @@ class Roles:
         if column not in self._numbers:
             self._numbers[column] = numbers_in(column)
         return self._numbers[column]
+
+    def _refuse_side_by_side(self) -> None:
+        """A second column of names, with a gap or the same header, starts another table whose rows are not these."""
+        columns, names = self.table.columns, self.one("benchmark")
+        for before, column in pairwise(columns):
+            again = names and column is not names and key_of(column.name) == key_of(names.name) != ""
+            apart = (
+                not before.name and not any(before.texts) and key_of(column.name) in words.NAMES["benchmark"].split()
+            )
+            if (again or apart) and any(one in self.columns["metric"] for one in columns[: columns.index(column)]):
+                raise InputError(
+                    f'{self.table.place}: has two tables side by side, the second from column "{short(column.name)}". '
+                    "Put each on a sheet or in a file of its own."
+                )
 
     def _is_numeric(self, column: Column) -> bool:
         """Whether at least half of the rows that say something, other than that they failed, hold a number."""
@@ -115,7 +136,7 @@ class Roles:
             return "status"
         if words.OUTCOME.fullmatch(key):
             return self._outcome_role(column, key)
-        return "unit" if key.endswith(("unit", "units")) and not self._is_numeric(column) else None
+        return "unit" if re.search("^unitof|units?$", key) and not self._is_numeric(column) else None
 
     def _outcome_role(self, column: Column, key: str) -> str | None:
         """A "status" may say passed or failed, hold a code that is the tool's own, or be a setting such as "warm"."""
@@ -133,6 +154,11 @@ class Roles:
         key, some = key_of(column.name), _some(column)
         day = self.one("time")
         if day and key in ("time", "timeofday", "clock") and some and all(map(CLOCK.fullmatch, some)):
+            if all(text.startswith(("0:", "00:")) for text in some):
+                warn(
+                    f'{self.table.place}, column "{column.name}": read {some[0]} as a time of day. '
+                    f"If it is a duration, pass --metric-columns {shlex.quote(column.name)}."
+                )
             return "time of day" if all(len(text) <= 12 or "T00:00:00" in text for text in _some(day)) else "unused"
         if some and all(map(is_date, some)):
             return "identifier" if day else "time"
@@ -152,6 +178,11 @@ class Roles:
             return "unused" if unnamed else "tag" if plain_name(column.name).endswith("_id") else "metric"
         if is_measured(column.name) and (self.numbers(column).count or all(map(FAILURE.fullmatch, some))):
             return "metric"
+        if metric_of(column.name)[1] and some and all(text[0].isdigit() for text in some):
+            raise InputError(
+                f'{self.table.cell(column, column.texts.index(some[0]))}: "{short(some[0])}" is not one number. '
+                "Put one in each cell, or name the column in --tag-columns if it is a setting."
+            )
         if all(text.lower() == "nan" for text in some):
             return "unused"
         if unnamed:

@@ -20,6 +20,7 @@ class Options:
     day_first: bool | None = None
     decimal_comma: bool | None = None
     tag_columns: tuple[str, ...] = ()
+    metric_columns: tuple[str, ...] = ()
 
 
 @dataclass(eq=False)
@@ -85,6 +86,7 @@ class Table:
     separator: str = ""
     labels: dict[str, str] = field(default_factory=dict)  # True of every row, unless a column says otherwise.
     records: np.ndarray | None = None  # Where lists of samples were spread over rows, each row's record.
+    files: Column | None = None  # Where like files are read as one table, each row's source.
 
     def cell(self, column: Column, position: int) -> str:
         """Where the distinct cell at `position` first stands, for a message."""

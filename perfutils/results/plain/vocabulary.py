@@ -37,13 +37,13 @@ _SETTING = re.compile(
 CONTEXT = re.compile(
     r"(^|_)(host|hostname|machine|runner|versions?|ver|driver|notes?|comments?|remarks?|description|urls?|links?)"
     r"(_?(name|id))?$"
-    r"|^(context|user|author|source|range|extra|log|log_?file|seed|load_?status|commit_?message)$"
+    r"|^(context|user|author|source|range|extra|log|log_?file|seed|load_?status|(commit_?)?(message|subject)|rev(ision)?|build)$"
 )
 CONTEXT_CELL = re.compile(r"https?://\S+|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}|v?\d+(\.\d+){2,}\S*|(±|\+/-).*")
 COUNT = re.compile(r"(n|num)?(iterations|iters|repeats|repetitions|reps|runs|samples|warmups?(runs|iterations)?)")
 IDENTIFIER = re.compile(
     r"(workflow(run)?|job|run|build|pipeline|request|trace|session|pr|process|record|result)(id|no|num|number|index|idx)"
-    r"|uuid|guid|pid|pr|trial|repeat|repetition|rep|round|(run)?attempt|(sample|iteration|trial)(id|no|num|number|index)"
+    r"|msgtimestamp|uuid|guid|pid|pr|trial|repeat|repetition|rep|round|(run)?attempt|(sample|iteration|trial)(id|no|num|number|index)"
 )
 INDEX = re.compile(r"|unnamed\d+|(index)?level\d|index|idx|id|no|nr|row")
 OUTCOME = re.compile(r"(run|job|test)?(status|result|outcome|state)|success(ful)?|succeeded|passed|pass|ok|failed")
@@ -53,6 +53,9 @@ NOT_RUN = re.compile(r"skip(ped)?|not.run|pending|queued|running|cancell?ed|disa
 NO = re.compile(r"false|no|0(\.0)?", re.IGNORECASE)
 _NONE_FAILED = re.compile(r"\b(no|0|without)[ _]?(error|fail)\w*|(error|fail)\w* ?[:=] ?0\b", re.IGNORECASE)
 _MEASURED = re.compile(r"latenc|(^|_)times?(_|$)|duration|throughput|_per_s|(^|_)([fq]ps|values?|samples)$")
+_UNITLESS = re.compile(
+    r"(^|_)(count|n|num|number|loops|iter(ation)?s|runs|calls|pct|percent(age)?|share|ratio|cv)(_|$)"
+)
 _BARE_RATE = re.compile(
     r"(?:.*_)?(?<!per_)(tok(?:en)?s|tok|ima?ge?s|img|ops|req(?:uest)?s|req|samples|frames|items|msgs|[kmg]i?b|bytes)"
     r"_(?:s|sec|second)"
@@ -94,6 +97,11 @@ def is_measured(name: str) -> bool:
     """Whether a name by itself says that it is a measurement's."""
     metric, unit = metric_of(name)
     return bool(unit or (key_of(name) and _MEASURED.search(metric)))
+
+
+def takes_unit(name: str) -> bool:
+    """Whether a unit that is stated for several columns can be this one's. A count or a percentage has none."""
+    return not _UNITLESS.search(plain_name(name)) and "%" not in name
 
 
 def is_setting(name: str) -> bool:

@@ -8,10 +8,11 @@ import pandas as pd
 from perfutils.errors import InputError
 from perfutils.notes import note, warn
 from perfutils.results import IDENTITY, SERIES, runs_table, spread_failures
-from perfutils.results.columns import RUN_KEY, group_ids
+from perfutils.results.columns import RUN_KEY, group_ids, map_text
 from perfutils.results.narrowing import with_units_apart
 from perfutils.results.operators import is_operator_time, operator_times
 from perfutils.results.order import in_history_order
+from perfutils.results.tags import BLANK, CUT_SHORT, decode_tags
 from perfutils.stats.causes import context_changes
 from perfutils.stats.checks import checked_rows, name_series, zeros_as_failures
 from perfutils.stats.effects import SIDES
@@ -41,6 +42,7 @@ def pair_runs(
     # A run id is unique only within its side, and a failure on one side must not be charged to the other.
     sides = [t.replace(renames[role]).assign(role=role, run=role + ":" + t["run"]) for role, t in tables.items()]
     runs = with_units_apart(_without_blanks(checked_rows(pd.concat(sides, ignore_index=True), metric)))
+    runs = _with_lost_series(runs)
     ids, current = group_ids(runs, SERIES), (runs["role"] != "history").to_numpy()
     sound = runs["value"].where((runs["role"] == "baseline") | (runs["role"] == "history"))
     runs = zeros_as_failures(runs, sound.groupby(ids).transform("median"))
@@ -136,6 +138,27 @@ def _pairing_names(baseline: pd.DataFrame, candidate: pd.DataFrame) -> dict[str,
             say = note if column == "benchmark" else warn
             say(f"The sides were paired although they differ in {column}: {old or 'none'} against {new or 'none'}.")
     return {"baseline": old_names, "candidate": new_names, "history": old_names}
+
+
+def _with_lost_series(runs: pd.DataFrame) -> pd.DataFrame:
+    """A failure for each of the baseline's series that the candidate left blank, or lost with the end of a file."""
+    ids, new = group_ids(runs, SERIES), runs["role"] == "candidate"
+    gone = runs[(runs["role"] == "baseline") & runs["value"].notna() & ~np.isin(ids, ids[new])].drop_duplicates(SERIES)
+    if gone.empty:
+        return runs
+    ran = runs[new].drop_duplicates([*IDENTITY, "run", "commit"])
+    blank = map_text(ran["context"], lambda text: decode_tags(text).get(BLANK, ""))
+    cut = map_text(ran["context"], lambda text: decode_tags(text).get(CUT_SHORT, ""))
+    left_blank = ran.assign(metric=blank.str.split()).explode("metric").astype({"metric": str}).drop(columns="unit")
+    lost = [
+        gone[[*SERIES, "unit"]].merge(left_blank).assign(error="Its value was left blank."),
+        gone[[*SERIES, "unit"]]
+        .merge(ran[cut != ""].head(1).drop(columns=[*SERIES, "unit"]), how="cross")
+        .assign(error="Its file was cut short."),
+    ]
+    return pd.concat(
+        [runs, *(rows.assign(value=np.nan, min=np.nan, max=np.nan, samples=0) for rows in lost)], ignore_index=True
+    )
 
 
 def _without_blanks(runs: pd.DataFrame) -> pd.DataFrame:

@@ -52,7 +52,7 @@ def test_the_report_hears_how_each_column_was_read(tmp_path):
     (tmp_path / "a.csv").write_text("name,threads,latency\na,1,2\n")
     with notes.collect() as heard:
         read_results(tmp_path / "a.csv")
-    assert heard[0].text.endswith('read "name" as benchmark; "threads" as tag; "latency" as metric.')
+    assert heard[0].text.endswith('read columns "name" as benchmark; "threads" as setting (tag); "latency" as metric.')
 
 
 def test_tag_columns(read, warnings_heard):

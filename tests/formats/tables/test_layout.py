@@ -1,5 +1,7 @@
 """A table is the same however it was saved, and what is no table is refused."""
 
+from pathlib import Path
+
 import pandas as pd
 import pytest
 from hypothesis import example, given
@@ -136,9 +138,9 @@ def test_one_column(read, text):
         ("model,latency\na,1\nb,2,5\n", "line 3: has 3 cells under a header of 2"),
         ('model,latency\na,1\n"b,2\nc,3\n', "line 3: a quote opens here and never closes"),
         ('model,latency\na,1\n"', "line 3: a quote opens here and never closes"),
-        ("model,latency\n", "no header with rows under it"),
+        ("model,latency\n", "no header of words"),
         ("x,status\n0,skipped\n", "none of its benchmarks ran"),
-        ("a,1.5\nb,2.5\n", "no header with rows under it"),
+        ("a,1.5\nb,2.5\n", "no header of words"),
         ("model,owner\na,me\nb,you\n", "none of its columns"),
         ("model,t\na,1 ms\na,2 s\na,3\n", 'line 4, column "t": 3 has no unit'),
         ("Starting, please wait\nloading\nstep, 1\nstep, 2\ndone\n", "no format"),
@@ -182,7 +184,7 @@ def test_any_grid_gives_a_valid_table_or_a_clear_error(rows, separator):
     data = "\n".join(separator.join(row) for row in rows).encode() or b"x"
     with notes.collect():
         try:
-            frame = tables.read(File("any.csv", data))
+            frame = tables.read(File(Path("any.csv"), data))
         except InputError as error:
             assert str(error).startswith("any.csv")
             return
