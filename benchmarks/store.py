@@ -1,4 +1,4 @@
-"""The local store with 10 million rows that arrived in 1,000 imports, against bare deltalake on the same table.
+"""The store in a folder, with 10 million rows that arrived in 1,000 imports, against bare deltalake on the same table.
 
 Each import is one CI run: 1,000 series of 10 samples. The first run builds the store, which takes some minutes.
 """
@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from deltalake import DeltaTable, QueryBuilder
+from deltalake import DeltaTable, QueryBuilder, write_deltalake
 from pyarrow.parquet import filters_to_expression
 
 from perfutils import open_store
@@ -130,6 +130,15 @@ def main() -> None:
         show("Read one series", statistics.median(times(read_one, [folder] * 8)))
         adds = times(add, [ci_run(IMPORTS + number) for number in range(51)])
         show("Add one run of 10,000 rows, median", statistics.median(adds))
+        rows = pa.table(
+            QueryBuilder().register("t", DeltaTable(folder)).execute("select * from t limit 10000").read_all()
+        )
+        copy = shutil.copytree(CACHE, Path(scratch, "bare"))
+        rows = rows.cast(pa.schema(DeltaTable(copy).schema().to_arrow()))
+        append = statistics.median(times(lambda _: write_deltalake(copy, rows, mode="append"), range(8)))
+        print(
+            f"A bare append, which looks for no copies: {append:.3f} s. Ours is {statistics.median(adds) / append:.2f} x that."
+        )
         show("Add one run, mean of 50, with their compactions", statistics.mean(adds))
         undated = [ci_run(2 * IMPORTS + number, dated=False) for number in range(8)]
         show("Add one run that has no time, so that every part is searched", statistics.median(times(add, undated)))

@@ -13,11 +13,12 @@ from hypothesis import HealthCheck, settings
 from perfutils import notes
 
 ROOT = Path(__file__).resolve().parents[1]
+CLOUDS = ("AWS_", "AZURE_", "AZURITE_", "GOOGLE_")
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["PATH"] = os.pathsep.join([str(ROOT / ".tools" / "bin"), os.environ["PATH"]])
 for name in list(os.environ):
-    if name.startswith(("GITHUB_", "CI_COMMIT_", "HUD_", "AZURE_", "PERFUTILS_STORE", "PERFUTILS_KUSTO")):
+    if name.startswith(("GITHUB_", "CI_COMMIT_", "HUD_", "PERFUTILS_STORE", "PERFUTILS_KUSTO", *CLOUDS)):
         del os.environ[name]
 
 settings.register_profile(

@@ -8,6 +8,7 @@ import pandas as pd
 
 from perfutils.notes import warn
 from perfutils.results import SERIES, Filters, drop_duplicates, results_table
+from perfutils.results.columns import TEXT_COLUMNS
 
 
 class Store(ABC):
@@ -47,9 +48,16 @@ class Store(ABC):
         """
         return self._read(Filters.of(**filters))
 
-    def runs(self, **filters: Any) -> pd.DataFrame:
-        """The runs table of what `read` returns: a row per series and run, without every sample held in memory."""
-        return self._runs(Filters.of(**filters))
+    def runs(self, *, categorical: bool = False, **filters: Any) -> pd.DataFrame:
+        """The runs table of what `read` returns: a row per series and run, without every sample held in memory.
+
+        With `categorical`, each text column is a pandas categorical, and the table takes a quarter of the memory.
+        """
+        runs = self._runs(Filters.of(**filters))
+        return runs.astype(dict.fromkeys(TEXT_COLUMNS, "category" if categorical else "str"))
+
+    def connect(self) -> None:  # noqa: B027
+        """Sign in now, before long work whose results could not be stored. A CI job's sign-in may soon expire, too."""
 
     def _measured_before(self, unnamed: pd.DataFrame, commit: str) -> pd.Index:
         """The rows whose run is stored under some commit, with the same times and values.
@@ -83,7 +91,7 @@ class Store(ABC):
 
     @abstractmethod
     def _runs(self, filters: Filters) -> pd.DataFrame:
-        """Exactly `runs_table(self._read(filters))`, in less memory."""
+        """Exactly `runs_table(self._read(filters))`, in less memory. Text may be categorical."""
 
     @abstractmethod
     def _with_run_ids(self, results: pd.DataFrame) -> pd.DataFrame:

@@ -90,6 +90,9 @@ class KustoStore(Store):
         self._table = address.table or DEFAULT_TABLE
         self._from = quote(self._table)
 
+    def connect(self) -> None:
+        self._exists()
+
     def _add(self, results: pd.DataFrame, wait: bool) -> int:
         if self._exists():
             results = new_rows(results, self._rows_of("run_hash", _run_hashes(results), Filters()))

@@ -69,7 +69,7 @@ class Azurite:
         from azure.storage.blob import BlobServiceClient, generate_account_sas
         from azure.storage.queue import QueueServiceClient
 
-        key = base64.b64encode(secrets.token_bytes(32)).decode()
+        self.key = key = base64.b64encode(secrets.token_bytes(32)).decode()
         folder = tempfile.mkdtemp(prefix="azurite")
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
         addresses = [f"--{kind}{part}" for kind in ("blob", "queue", "table") for part in ("Host=127.0.0.1", "Port=0")]
@@ -93,11 +93,14 @@ class Azurite:
         self.blobs.create_container("uploads")
 
 
+azurite = cache(Azurite)
+
+
 @cache
 def _programs():
     lower = import_module("duckdb_kql.lower")
     lower.parse = cache(lower.parse)  # Parsing is most of a query's time, and the same few texts recur.
-    return Parser(), Azurite()
+    return Parser(), azurite()
 
 
 class Refusal(Exception):

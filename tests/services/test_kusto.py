@@ -231,3 +231,19 @@ def test_microsofts_parser_accepts_the_kql_in_the_manual(cluster):
     parsed = [cluster.parser.check(text, tables) for text in (*commands, first_copies, own)]
     assert [one["kind"] for one in parsed] == [*["AddDatabaseRole"] * 3, "CreateTable", "Query", "Query"]
     assert [error for one in parsed for error in one["errors"]] == []
+
+
+def test_a_warning_comes_with_the_rows(cluster, warnings_heard):
+    cluster.tamper = lambda text, frames: frames[2]["Rows"].append([3, "id", "Table Gone was not found"])
+    assert len(query_kusto(cluster.location, THREE_ROWS)) == 3
+    assert len(cluster.requests) == 1 and "Table Gone" in warnings_heard[0]
+
+
+def test_a_query_that_timed_out_is_not_repeated(cluster):
+    def time_out(text, frames):
+        raise Refusal(504, "Query timed out")
+
+    cluster.tamper = time_out
+    with pytest.raises(ServiceError, match=r"timed out.*Filter"):
+        query_kusto(cluster.location, THREE_ROWS)
+    assert len(cluster.requests) == 1

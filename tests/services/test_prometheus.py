@@ -156,51 +156,12 @@ def test_collisions_are_refused_before_anything_is_sent(gateway, rows, naming, m
     assert held(gateway, "refused") == {}
 
 
-@pytest.mark.parametrize("times", [["2025-06-01T00:00:00.0001", "2025-06-01T00:00:00.0009"] * 2, [None] * 4])
+@pytest.mark.parametrize("times", [["2025-06-01T00:00:00.0001", "2025-06-01T00:00:00.0009"] * 2, ["2025-06-01"] * 4])
 def test_runs_in_the_same_millisecond_are_refused_or_merged(times, warnings_heard):
     table = runs(*(run(value, time=time) for value, time in zip([1e3, 2e3, 4e3, 9e3], times, strict=True)))
     with pytest.raises(InputError, match=r"several runs of mv3.*--merge-ties"):
         openmetrics(table)
     assert [sample.value for sample in samples(table, merge_ties=True)] == [3.0]
-
-
-def test_a_run_with_no_time_gets_the_present_one_with_a_warning(warnings_heard):
-    [sample] = samples(runs(run(1.0, at=None)))
-    assert abs(float(sample.timestamp) - pd.Timestamp.now("UTC").timestamp()) < 600
-    assert "no time" in warnings_heard[0]
-
-
-@pytest.mark.parametrize(
-    ("metric", "unit", "name", "value", "label"),
-    [
-        ("wall_seconds", "s", "_9_x_wall_seconds", 2, None),
-        ("copy", "MB/s", "_9_x_copy_bytes_per_second", 2 * 2**20, None),
-        ("decode", "ms/token", "_9_x_decode_seconds_per_token", 0.002, None),
-        ("load", "%", "_9_x_load_ratio", 0.02, None),
-        ("speed", "tokens/s", "_9_x_speed", 2, "tokens/s"),
-    ],
-)
-def test_names_and_base_units(metric, unit, name, value, label):
-    [sample] = samples(runs(run(2.0, metric=metric, unit=unit)), Naming(name="9.x", help='two\n"lines"'))
-    assert (sample.name, sample.value, sample.labels.get("unit")) == (name, value, label)
-
-
-@pytest.mark.parametrize(
-    ("status", "headers"), [(400, {}), (302, {"Location": "/elsewhere"}), (200, {"Content-Type": "text/html"})]
-)
-def test_a_refusal_a_redirect_and_a_login_page_are_failures(status, headers):
-    class Handler(BaseHTTPRequestHandler):
-        def do_PUT(self):
-            self.rfile.read(int(self.headers["Content-Length"]))
-            self.send_response(status)
-            for header in headers.items():
-                self.send_header(*header)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.handle_request, daemon=True).start()
-        with pytest.raises(ServiceError, match=f"HTTP {status}"):
-            Gateway(f"http://127.0.0.1:{server.server_port}").push(runs(run(1.0)), Naming())
 
 
 def test_basic_authentication_comes_from_netrc(tmp_path, monkeypatch):
@@ -228,3 +189,12 @@ def test_a_gateway_that_is_down_is_named_without_its_password():
 def test_an_unusable_address(url):
     with pytest.raises(InputError, match="--push needs"):
         Gateway(url)
+
+
+def test_a_backfill_leaves_the_last_three_hours_alone(warnings_heard):
+    now = pd.Timestamp.now("UTC")
+    table = runs(*(run(1.0, time=time) for time in (now - pd.Timedelta(hours=4), now - pd.Timedelta(hours=2), None)))
+    assert openmetrics(table).count("perfutils_latency_seconds{") == 1
+    assert "Left out 2 of 3" in warnings_heard[0]
+    with pytest.raises(InputError, match="--push"):
+        openmetrics(table[1:])

@@ -20,6 +20,7 @@ from perfutils.services.kusto.database import Database
 from perfutils.stores import kusto
 from perfutils.stores.kusto import DEFAULT_TABLE, SCHEMA
 from tests.services import kusto_rig
+from tests.services.kusto_rig import Refusal
 from tests.stores.contract import ODD_TEXT, StoreContract, assert_same, mixed_history, one_run, some_runs
 
 cluster = kusto_rig.cluster
@@ -242,3 +243,39 @@ def test_a_misspelt_table_is_pointed_out(cluster, warnings_heard):
 def test_a_text_that_kusto_would_cut_is_refused(store):
     with pytest.raises(InputError, match=r"column error.*1 MiB"):
         store.add(some_runs([0], error="é" * 600_000))
+
+
+def test_a_fault_before_anything_is_sent_is_retried(cluster, store):
+    def refuse_once(text, body):
+        if text == ".get ingestion resources" and cluster.requests.count(text) == 1:
+            raise Refusal(503, "Try later")
+
+    cluster.tamper = refuse_once
+    assert store.add(some_runs([0])) == 3
+    assert len(cluster.messages) == 1
+
+
+def test_a_large_import_goes_in_several_blobs(cluster, store, monkeypatch):
+    monkeypatch.setattr("perfutils.services.kusto.database.BLOB_BYTES", 1000)
+    assert store.add(some_runs(range(5))) == 15
+    assert len(cluster.messages) > 2
+    assert_same(store.read(), some_runs(range(5)))
+
+
+def test_a_read_that_times_out_is_split(cluster, store):
+    def time_out(text, frames):
+        if "value_code" in text and len(frames[1]["Rows"]) > 9:
+            raise Refusal(504, "Query timed out")
+
+    store.add(some_runs(range(5)))
+    cluster.tamper = time_out
+    assert_same(store.read(), some_runs(range(5)))
+
+
+def test_connecting_signs_in(cluster, store):
+    def deny(text, body):
+        raise Refusal(403, "No.")
+
+    cluster.tamper = deny
+    with pytest.raises(ServiceError, match="access denied"):
+        store.connect()

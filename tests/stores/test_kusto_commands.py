@@ -58,7 +58,9 @@ def test_ingest(cluster, tmp_path, capsys, monkeypatch):
     def ingest(*flags):
         return main(["ingest", str(file), "--store", cluster.location, *flags]), "".join(capsys.readouterr())
 
-    assert ingest() == (0, f"Added 2 new rows to {cluster.location}.\n")
+    status, said = ingest()
+    assert (status, said.splitlines()[0]) == (0, f"Added 2 new rows to {cluster.location}.")
+    assert '"latency (ms)" as metric' in said
     assert "0 new rows" in ingest()[1]
     assert open_store(cluster.location).read()["value"].tolist() == [4.2e-11, 7]
 

@@ -83,6 +83,8 @@ def main(flags: Flags) -> int | None:
         usual = Path(flags.perf_result_path, "GROUP", "latency.csv")
         warn(f"--write-test-result and the flags that name CSVs are ignored. The tables are {usual} and so on.")
     store = None if flags.store is None else open_store(flags.store)
+    if store is not None:
+        store.connect()
     results = harness.run(operator_times, flags.resume)
     print(summary.describe(harness))
     if store is not None:

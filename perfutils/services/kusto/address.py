@@ -12,7 +12,6 @@ from perfutils.errors import InputError, require
 _HOST = r"(?P<host>[A-Za-z0-9.-]+|\[[0-9A-Fa-f:]+\])(?P<port>:\d{1,5})?"
 _LOCATION = re.compile(rf"(?i:kusto(?P<plain>\+http)?)://{_HOST}/(?P<database>[^/?#;]+)(?:/(?P<table>[^/?#;]+))?/?")
 _URL = re.compile(rf"(?i:(?P<plain>http)|https)://{_HOST}/?")
-_SECRET_VARIABLES = ("PERFUTILS_KUSTO_TOKEN", "AZURE_CLIENT_SECRET")
 
 
 @dataclass(frozen=True)
@@ -90,13 +89,3 @@ def connection_settings(url: str) -> Any:
         client_id = os.environ.get("AZURE_CLIENT_ID") or None
         return builder.with_aad_managed_service_identity_authentication(url, client_id=client_id)
     raise InputError("PERFUTILS_KUSTO_AUTH must be az-cli, app-key, token or managed-identity.")
-
-
-def without_secrets(text: str) -> str:
-    """Somebody else's message as one short line, with tokens, keys and storage signatures taken out."""
-    for name in _SECRET_VARIABLES:
-        if secret := os.environ.get(name, "").strip():
-            text = text.replace(secret, "***")
-    text = re.sub(r"(?i)(\bsig(?:=|%3D)|\bBearer\s+)[^\s&'\"]+", r"\1***", text)
-    text = " ".join(re.sub(r"\beyJ[\w-]+\.[\w.-]+", "***", text).split()).rstrip(".")
-    return text if len(text) <= 400 else text[:400] + "…"

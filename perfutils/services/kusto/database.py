@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import os
 import random
 import time
@@ -17,13 +18,16 @@ import pyarrow.parquet as pq
 
 from perfutils.errors import InputError, ServiceError, require
 from perfutils.progress import progress
-from perfutils.services.kusto.address import Address, connection_settings, without_secrets
+from perfutils.services.kusto.address import Address, connection_settings
 from perfutils.services.kusto.kql import bind, quote, to_frame
+from perfutils.services.redaction import redact
 
 T = TypeVar("T")
 
 PAUSES = (1.0, 2.0, 4.0, 8.0)
 """Seconds before each new attempt, unless the service names a time."""
+
+BLOB_BYTES = 1 << 30  # The most that Microsoft advises for one upload. It refuses 6 GB.
 
 _NOT_FROM_PARQUET = {"timespan", "guid", "decimal", "dynamic"}  # Parquet's text fills these badly, or not at all.
 
@@ -67,12 +71,18 @@ class Database:
         return answer.primary_results[0]
 
     def queue(self, table: str, rows: pa.Table, schema: Mapping[str, str], *, hurry: bool) -> None:
-        """Hand over `rows` as one blob, which lands whole or not at all, some time later. Columns map by name.
+        """Hand over `rows` in blobs of `BLOB_BYTES`, each of which lands whole or not at all, some time later.
 
-        `hurry` asks the service not to hold the blob for a batch, which by default takes five minutes to fill.
+        Columns map by name. `hurry` asks the service not to wait for a batch, which by default takes five minutes.
         """
         check_sizes(table, rows)
         wait_seconds()  # A bad setting must not come to light with the rows already on their way.
+        self._attempt(self._ingest_client.prepare, f"upload to {table}", "ingestors")
+        size = math.ceil(len(rows) / max(math.ceil(rows.nbytes / BLOB_BYTES), 1)) or 1
+        for start in range(0, len(rows), size):
+            self._send(table, rows.slice(start, size), schema, hurry)
+
+    def _send(self, table: str, rows: pa.Table, schema: Mapping[str, str], hurry: bool) -> None:
         client = self._ingest_client
         from azure.kusto.data import DataFormat
         from azure.kusto.ingest import IngestionProperties, ReportLevel, StreamDescriptor
@@ -206,10 +216,10 @@ def _diagnose(error: Exception, what: str, role: str) -> tuple[Exception, bool]:
     status = getattr(_response(error), "status_code", 0)
     details = [error.error] if isinstance(error, sdk.KustoApiError) else getattr(error, "errors", [])
     text = " ".join(detail.description or detail.message or "" for detail in details) or str(error)
-    said = without_secrets(text or str(error.__cause__ or type(error).__name__))
+    said = redact(text or str(error.__cause__ or type(error).__name__))
 
     if isinstance(error, sdk.KustoAuthenticationError):
-        cause = without_secrets(str(error.exception))
+        cause = redact(str(error.exception))
         return ServiceError(f"{what}: sign-in failed ({cause}). Run `az login`, or set PERFUTILS_KUSTO_AUTH."), False
     if isinstance(error, sdk.KustoNetworkError):
         cause = type(error.__cause__).__name__
@@ -218,7 +228,8 @@ def _diagnose(error: Exception, what: str, role: str) -> tuple[Exception, bool]:
         return ServiceError(f"{what}: the cluster is throttling requests. Try again later."), True
     if status in (401, 403):
         return ServiceError(f"{what}: access denied ({said}). This takes a place among the database's {role}."), False
-    if any(code in text for code in ("E_QUERY_RESULT_SET_TOO_LARGE", "E_RUNAWAY_QUERY", "E_LOW_MEMORY_CONDITION")):
+    limits = ("E_QUERY_RESULT_SET_TOO_LARGE", "E_RUNAWAY_QUERY", "E_LOW_MEMORY_CONDITION", "RequestExecutionTimeout")
+    if status == 504 or any(code in text for code in limits):  # A query that timed out would do so again.
         return TooLarge(f"{what}: {said}. Filter or summarize more in the query."), False
     if status == 400:
         return BadQuery(f"{what}: {said}."), False

@@ -18,6 +18,7 @@ from perfutils.results.units import rescale
 from perfutils.services.prometheus.points import Naming, distinct_series, measured
 
 DEFAULT_PREFIX = "perfutils"
+HEAD = pd.Timedelta(hours=3)  # The newest samples, which Prometheus has not yet written to a block.
 
 _BASE_UNITS = {"ms": ("seconds", 1.0, 1e3), "MiB": ("bytes", 2.0**20, 1.0), "%": ("ratio", 1.0, 100.0)}
 
@@ -35,21 +36,19 @@ class Gauge(NamedTuple):
 
 def write_openmetrics(runs: pd.DataFrame, file: TextIO, naming: Naming, merge_ties: bool = False) -> int:
     """Write every run for `promtool tsdb create-blocks-from openmetrics`. Returns the number of points."""
-    runs = measured(runs)
+    runs = _old_enough(measured(runs))
     gauges, ids, values = as_gauges(runs, naming)
-    times = runs["time"].fillna(pd.Timestamp.now("UTC").floor("s"))
+    times = runs["time"]
     points = pd.DataFrame({"gauge": ids, "ms": times.array.as_unit("us").asi8 // 1000, "value": values})
     ties = points.duplicated(["gauge", "ms"])
     if ties.any() and not merge_ties:
         row = ties.idxmax()
-        when = "no time" if pd.isna(runs["time"][row]) else f"the time {times[row].isoformat(timespec='milliseconds')}"
+        when = f"the time {times[row].isoformat(timespec='milliseconds')}"
         raise InputError(
             f"{runs['source'][row] or 'results'}: several runs of {series_labels(runs.loc[[row]])[row]}, "
             f"{runs['metric'][row]}, have {when}, and Prometheus would keep only one of them. "
             "Give each run its own time, or pass --merge-ties to export their median."
         )
-    if undated := int(runs["time"].isna().sum()):
-        warn(f"{undated:,} of the points have no time of their own, and were given the present time.")
     merged = points.groupby(["gauge", "ms"])["value"].median()
     family = None
     for number, own in sorted(merged.groupby("gauge"), key=lambda pair: gauges[pair[0]].name):
@@ -63,6 +62,17 @@ def write_openmetrics(runs: pd.DataFrame, file: TextIO, naming: Naming, merge_ti
         )
     file.write("# EOF\n")
     return len(merged)
+
+
+def _old_enough(runs: pd.DataFrame) -> pd.DataFrame:
+    """Prometheus drops the samples that it holds in memory, from every source, where a backfill reaches them."""
+    old = runs["time"] < pd.Timestamp.now("UTC") - HEAD
+    why = "are under 3 hours old or have no time, and a backfill of them can erase Prometheus' other recent samples"
+    if not old.any():
+        raise InputError(f"all the points {why}. Send them with --push.")
+    if not old.all():
+        warn(f"Left out {(~old).sum():,} of {len(runs):,} points, which {why}. Send them with --push.")
+    return runs[old].reset_index(drop=True)
 
 
 def as_gauges(runs: pd.DataFrame, naming: Naming) -> tuple[list[Gauge], np.ndarray, np.ndarray]:

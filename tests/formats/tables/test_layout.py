@@ -78,7 +78,7 @@ def test_it_is_the_same_table_with_the_same_run_ids(read, warnings_heard, how):
     ],
 )
 def test_a_row_that_is_no_run_is_skipped_aloud(read, warnings_heard, extra, said):
-    pd.testing.assert_frame_equal(read(CLEAN + extra), read(CLEAN))
+    pd.testing.assert_frame_equal(*(read(text).drop(columns="context") for text in (CLEAN + extra, CLEAN)))
     assert len(warnings_heard) == 1
     assert "line 4" in warnings_heard[0]
     assert said in warnings_heard[0]

@@ -1,4 +1,4 @@
-"""What the local store's tests run in other processes. Each worker reports through a pipe."""
+"""What the Delta store's tests run in other processes. Each worker reports through a pipe."""
 
 import multiprocessing
 import os
@@ -7,16 +7,17 @@ from itertools import count
 
 import pyarrow as pa
 from deltalake import DeltaTable, QueryBuilder
+from deltalake.table import TableOptimizer
 
 from perfutils import notes, open_store
 from perfutils.errors import explain
-from perfutils.stores import local
-from perfutils.stores.local import log, parquet
-from tests.stores.contract import some_runs
+from perfutils.services.buckets import bucket_options
+from perfutils.stores.delta import rows, snapshot, storage
+from tests.stores.contract import assert_same, some_runs
 
 CONTEXT = multiprocessing.get_context("forkserver" if os.name == "posix" else "spawn")
 if os.name == "posix":
-    CONTEXT.set_forkserver_preload(["perfutils.stores.local", "pytest"])
+    CONTEXT.set_forkserver_preload(["perfutils.stores.delta", "pytest"])
 
 
 class Worker:
@@ -24,7 +25,9 @@ class Worker:
 
     def __init__(self, job, folder, *arguments):
         self.pipe, theirs = CONTEXT.Pipe(duplex=False)
-        self.process = CONTEXT.Process(target=_run, args=(job, theirs, folder, *arguments), daemon=True)
+        self.process = CONTEXT.Process(
+            target=_run, args=(job, theirs, dict(os.environ), folder, *arguments), daemon=True
+        )
         self.process.start()
         theirs.close()
 
@@ -41,14 +44,26 @@ class Worker:
         return sent
 
 
-def read_with_deltalake(folder):
+def read_with_deltalake(location):
     """The table as another program sees it."""
-    return pa.table(QueryBuilder().register("results", DeltaTable(folder)).execute("select * from results").read_all())
+    table = DeltaTable(location, storage_options=bucket_options(location) if "://" in str(location) else None)
+    return pa.table(QueryBuilder().register("results", table).execute("select * from results").read_all())
 
 
-def _run(job, pipe, folder, *arguments):
-    local.PART_ROWS, local.LOOSE_FILES = 30, 3
-    job(pipe.send, open_store(folder), *arguments)
+def stored_runs(location):
+    """The numbers of the stored runs, once each is seen to be whole and single, by deltalake's own reader too."""
+    stored = open_store(location).read()
+    numbers = [int(run[1:]) for run in stored["run"].unique()]
+    assert_same(stored, some_runs(numbers))
+    assert sorted(read_with_deltalake(location)["arrival"].to_pylist()) == list(stored.index)
+    return numbers
+
+
+def _run(job, pipe, environment, location, *arguments):
+    os.environ.clear()  # The fork server has that of an earlier test.
+    os.environ.update(environment)
+    rows.PART_ROWS, snapshot.LOOSE_FILES = 30, 3
+    job(pipe.send, open_store(location), *arguments)
 
 
 def add_runs(send, store, numbers, barrier=None):
@@ -72,38 +87,15 @@ def read_until(send, store, barrier, stop):
         send(store.runs().set_index("run")["samples"].to_dict())
 
 
-def die_at(send, store, moment, compacting, first):
-    """Import runs until `moment` comes in an import or a compaction, and be killed there."""
-    compact, write, commit = local.LocalStore._compact, parquet.write, log.DeltaTable.create_write_transaction
-    remove, in_compaction = log._remove, []
-
-    def reached(now):
-        if now == moment and bool(in_compaction) == compacting:
-            os.kill(os.getpid(), signal.SIGKILL)
-
-    def watched_compact(self):
-        in_compaction.append(True)
-        compact(self)
-        in_compaction.clear()
-
-    def watched_write(rows, path):
-        write(rows, path)
-        whole = path.read_bytes()
-        path.write_bytes(whole[: len(whole) // 2])
-        reached("half written")
-        path.write_bytes(whole)
-
-    def watched_commit(*arguments, **options):
-        reached("before the commit")
-        commit(*arguments, **options)
-        reached("after the commit")
-
-    def watched_remove(*paths):
-        remove(*paths)
-        reached("sweeping")
-
-    local.LocalStore._compact, parquet.write, log._remove = watched_compact, watched_write, watched_remove
-    log.DeltaTable.create_write_transaction = watched_commit
+def die_after(send, store, step, first):
+    """Import runs until `step` of an import or a compaction is done, and be killed there."""
+    owner, name = {
+        "the commit": (snapshot, "write_deltalake"),
+        "the compaction": (TableOptimizer, "z_order"),
+        "deleting one file": (storage.DeltaStorageHandler, "delete_file"),
+    }[step]
+    original = getattr(owner, name)
+    setattr(owner, name, lambda *given, **options: (original(*given, **options), os.kill(os.getpid(), signal.SIGKILL)))
     add_runs(send, store, range(first, first + 30))
 
 

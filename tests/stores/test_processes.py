@@ -11,20 +11,11 @@ import pytest
 from deltalake import DeltaTable
 
 from perfutils import open_store
-from tests.stores import local_workers as jobs
-from tests.stores.contract import assert_same, some_runs
-from tests.stores.local_workers import CONTEXT, Worker
+from tests.stores import workers as jobs
+from tests.stores.contract import some_runs
+from tests.stores.workers import CONTEXT, Worker, stored_runs
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, limits and permissions")
-
-
-def stored_runs(folder):
-    """The numbers of the stored runs, once each is seen to be whole and single, by deltalake's own reader too."""
-    rows = open_store(folder).read()
-    numbers = [int(run[1:]) for run in rows["run"].unique()]
-    assert_same(rows, some_runs(numbers))
-    assert sorted(jobs.read_with_deltalake(folder)["arrival"].to_pylist()) == list(rows.index)
-    return numbers
 
 
 def test_racing_writers_of_the_same_and_of_different_runs_with_a_reader_open(tmp_path):
@@ -41,33 +32,19 @@ def test_racing_writers_of_the_same_and_of_different_runs_with_a_reader_open(tmp
     assert sorted((run, new) for run, new in acknowledged if new) == [(run, 3) for run in everything]
     assert {samples for view in views for samples in view.values()} == {3}
     assert all(earlier.keys() <= later.keys() for earlier, later in zip(views, views[1:], strict=False))  # noqa: RUF007
-    assert any(entry["operationParameters"].get("mode") == "Overwrite" for entry in DeltaTable(folder).history())
+    assert any(entry["operation"] == "OPTIMIZE" for entry in DeltaTable(folder).history())
 
 
 @posix_only
-@pytest.mark.parametrize(
-    ("moment", "compacting", "lands"),
-    [
-        ("half written", False, False),
-        ("before the commit", False, False),
-        ("after the commit", False, True),
-        ("half written", True, True),
-        ("before the commit", True, True),
-        ("after the commit", True, True),
-        ("sweeping", True, True),
-    ],
-)
-def test_a_writer_killed_at_each_step(tmp_path, moment, compacting, lands):
+@pytest.mark.parametrize("step", ["the commit", "the compaction", "deleting one file"])
+def test_a_writer_killed_after_each_step(tmp_path, step):
+    """test_buckets.py kills one before its commit, which a proxy can see coming."""
     open_store(tmp_path).add(some_runs([0]))
-    acknowledged = [
-        0,
-        *(run for run, _ in Worker(jobs.die_at, tmp_path, moment, compacting, 1).finish(-signal.SIGKILL)),
-    ]
-    cut = acknowledged[-1] + 1
-    assert stored_runs(tmp_path) == acknowledged + [cut] * lands
-
-    assert Worker(jobs.add_runs, tmp_path, [cut]).finish() == [(cut, 0 if lands else 3)]
-    assert stored_runs(tmp_path) == [*acknowledged, cut]
+    DeltaTable(tmp_path).alter.set_table_properties({"delta.deletedFileRetentionDuration": "interval 0 seconds"})
+    cut = 1 + len(Worker(jobs.die_after, tmp_path, step, 1).finish(-signal.SIGKILL))
+    assert stored_runs(tmp_path) == list(range(cut + 1))
+    assert Worker(jobs.add_runs, tmp_path, [cut, cut + 1]).finish() == [(cut, 0), (cut + 1, 3)]
+    assert stored_runs(tmp_path) == list(range(cut + 2))
 
 
 @posix_only
