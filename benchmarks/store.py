@@ -130,15 +130,12 @@ def main() -> None:
         show("Read one series", statistics.median(times(read_one, [folder] * 8)))
         adds = times(add, [ci_run(IMPORTS + number) for number in range(51)])
         show("Add one run of 10,000 rows, median", statistics.median(adds))
-        rows = pa.table(
-            QueryBuilder().register("t", DeltaTable(folder)).execute("select * from t limit 10000").read_all()
-        )
+        query = QueryBuilder().register("t", DeltaTable(folder))
+        rows = pa.table(query.execute("select * from t limit 10000").read_all())
         copy = shutil.copytree(CACHE, Path(scratch, "bare"))
         rows = rows.cast(pa.schema(DeltaTable(copy).schema().to_arrow()))
         append = statistics.median(times(lambda _: write_deltalake(copy, rows, mode="append"), range(8)))
-        print(
-            f"A bare append, which looks for no copies: {append:.3f} s. Ours is {statistics.median(adds) / append:.2f} x that."
-        )
+        print(f"A bare append: {append:.3f} s. Ours is {statistics.median(adds) / append:.2f} x that.")
         show("Add one run, mean of 50, with their compactions", statistics.mean(adds))
         undated = [ci_run(2 * IMPORTS + number, dated=False) for number in range(8)]
         show("Add one run that has no time, so that every part is searched", statistics.median(times(add, undated)))

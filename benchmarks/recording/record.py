@@ -1,6 +1,6 @@
 """Record the samples in perfutils/samples with ONNX Runtime. Use an otherwise idle machine; it takes ten minutes.
 
-./run python benchmarks/recording/record.py [profiles] [history] [commits] [providers]
+./run python benchmarks/recording/record.py [profiles] [decoder] [history] [commits] [providers]
 """
 
 import gzip
@@ -24,7 +24,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 import onnxruntime
 import pandas as pd
-from models import minilm, write_vision_model
+from models import minilm, write_decoder, write_vision_model
 
 ROOT = Path(__file__).resolve().parents[2]
 SAMPLES = ROOT / "perfutils" / "samples"
@@ -55,6 +55,19 @@ def profiles(scratch: Path) -> None:
         one.run(None, sentence(64))
     for name, one in sessions.items():
         (SAMPLES / f"{name}.json.gz").write_bytes(gzip.compress(Path(one.end_profiling()).read_bytes(), mtime=0))
+
+
+def decoder(scratch: Path) -> None:
+    """Three requests to a small language model: a prompt of 64 tokens, then 16 more, one at a time."""
+    write_decoder(scratch / "decoder.onnx", layers=4)
+    one = session(scratch / "decoder.onnx", scratch / "decoder")
+    names = [given.name for given in one.get_inputs()]
+    for _ in range(3):
+        values = [np.arange(64)[None], *[np.zeros((1, 8, 0, 64), np.float32)] * (len(names) - 1)]
+        for _ in range(17):
+            scores, *cache = one.run(None, dict(zip(names, values, strict=True)))
+            values = [scores[:, -1:].argmax(axis=2), *cache]
+    (SAMPLES / "decoder.json.gz").write_bytes(gzip.compress(Path(one.end_profiling()).read_bytes(), mtime=0))
 
 
 def one_run(model: Path, length: int) -> dict[str, object]:
@@ -167,7 +180,7 @@ def providers(scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    recordings = {function.__name__: function for function in (profiles, history, commits, providers)}
+    recordings = {function.__name__: function for function in (profiles, decoder, history, commits, providers)}
     for chosen in sys.argv[1:] or recordings:
         with tempfile.TemporaryDirectory() as folder:
             recordings[chosen](Path(folder))

@@ -85,6 +85,7 @@ class Run:
     branch: str = ""
     id: str = ""
     rows: list[Row] = field(default_factory=list)
+    operators: dict[str, float] = field(default_factory=dict)  # Each one's ms in the run's only benchmark.
 
     def add(self, metric: str, values: float | Iterable[float], unit: str = "", benchmark: Any = "") -> None:
         """Record one sample of `metric`, or several."""

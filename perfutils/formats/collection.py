@@ -14,6 +14,7 @@ from perfutils.formats.base import Reading, Row, Run
 from perfutils.notes import warn
 from perfutils.results.columns import TIME_DTYPE, map_text
 from perfutils.results.ids import run_ids
+from perfutils.results.operators import operator_rows
 from perfutils.results.table import results_table, sample_numbers
 from perfutils.results.tags import as_text, encode_tags
 from perfutils.words import listing
@@ -106,7 +107,15 @@ def _from_runs(readings: list[tuple[Path, str, list[Run]]]) -> pd.DataFrame:
         frame["benchmark"] = frame["benchmark"].mask(nameless, stems.take(run_of_row))
     # Samples are numbered within their own file, so that a copy of the file repeats them and does not add to them.
     table = results_table(frame.assign(sample=0))
-    return table.assign(sample=sample_numbers(table, "source"))
+    table = table.assign(sample=sample_numbers(table, "source"))
+    operators = [run.operators for _, _, runs in readings for run in runs]
+    firsts = np.cumsum(sizes) - sizes
+    timed = [
+        operator_rows(table.iloc[[at]], ms)
+        for at, size, ms in zip(firsts, sizes, operators, strict=True)
+        if ms and size
+    ]
+    return join([table, *timed])
 
 
 def _own_labels(run: Run) -> tuple[str, ...]:

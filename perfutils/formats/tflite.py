@@ -4,6 +4,7 @@ import re
 
 from perfutils.formats import logs
 from perfutils.formats.base import File, Run
+from perfutils.formats.operator_tables import by_operator, tflite_operators
 from perfutils.notes import warn
 
 _SIGNS = ("nference timings in us", "Inference (avg):", "Benchmarking failed", "Graph: [")
@@ -41,6 +42,8 @@ def read(file: File) -> list[Run] | None:
     text = logs.log_text(file, *_SIGNS)
     sections = logs.sections(text, *_LANDMARKS)
     runs = [_run(file, section, last=place == len(sections)) for place, section in enumerate(sections, 1)]
+    if len(runs) == 1:  # Old versions print the table before the first line that is known.
+        runs[0].operators = by_operator(tflite_operators(text))
     return logs.finished(file, runs, text, r"STARTING!|Graph: \[|^ERROR: Benchmarking failed")
 
 
@@ -71,6 +74,7 @@ def _run(file: File, text: str, last: bool) -> Run:
         counts = re.findall(r"\bcount=\d.*", text[: summary.start()])
         logs.measure(run, counts[-1] if len(counts) > 1 else "", _SPREAD, model)
     logs.measure(run, text, _LITERT, model)
+    run.operators = by_operator(tflite_operators(text))
     if "Benchmarking failed" in text or (graph and not last and not run.rows):
         causes = [cause for cause in re.findall(r"ERROR: (.+)", text) if "Benchmarking failed" not in cause]
         run.rows.clear()  # The timings of a failed run are those of its failing calls.

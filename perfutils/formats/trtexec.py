@@ -4,6 +4,7 @@ import re
 
 from perfutils.formats import logs
 from perfutils.formats.base import File, Run
+from perfutils.formats.operator_tables import by_operator, trtexec_layers
 
 # "Latency:" also ends "End-to-End Host Latency:", "H2D Latency:" and others, and verbose logs explain each in prose.
 _SUMMARIES = {
@@ -76,6 +77,7 @@ def _run(file: File, text: str) -> Run:
     )
     logs.measure(run, text, _RULES, model)
     logs.measure(run, text, _OLD_RULES, model)
+    run.operators = by_operator(trtexec_layers(text)[0])
     # TensorRT 7 prints a throughput of 0 for an explicit batch.
     run.rows = [row for row in run.rows if row[1] != "throughput" or row[3]]
     if re.search(r"&&&& FAILED TensorRT\.trtexec", text):

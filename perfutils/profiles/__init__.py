@@ -1,8 +1,6 @@
-"""Read ONNX Runtime profiles and PyTorch traces, and say where their time goes.
+"""Read profiles and traces, and say where their time goes.
 
-A file becomes blocks (`blocks`), the blocks become arrays of events (`dialects`, `repair`, `workers`, `events`), and
-the events become runs, nodes and kernels (`trace`). `Profile` answers questions about those.
-
+`reading` turns files into a `Trace`, and `analysis` answers questions about it.
 Names are imported on first use, so that a worker process starts without numpy or pandas.
 """
 
@@ -10,13 +8,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from perfutils.profiles.diff import ProfileDiff
-    from perfutils.profiles.profile import Profile
-    from perfutils.profiles.read import read_profile
+    from perfutils.profiles.analysis.diff import ProfileDiff
+    from perfutils.profiles.analysis.profile import Profile
+    from perfutils.profiles.analysis.roofline import find_roof, operator_work, roofline
+    from perfutils.profiles.reading.read import read_profile
 
-__all__ = ["Profile", "ProfileDiff", "read_profile"]
+__all__ = ["Profile", "ProfileDiff", "find_roof", "operator_work", "read_profile", "roofline"]
 
-_HOMES = {"Profile": "profile", "ProfileDiff": "diff", "read_profile": "read"}
+_HOMES = {"Profile": "analysis.profile", "ProfileDiff": "analysis.diff", "read_profile": "reading.read"}
+_HOMES |= dict.fromkeys(["find_roof", "operator_work", "roofline"], "analysis.roofline")
 
 
 def __getattr__(name: str) -> Any:

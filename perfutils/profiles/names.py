@@ -7,11 +7,13 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from perfutils.notes import note
-from perfutils.profiles.dialects import NODE_SUFFIX
 
+NODE_SUFFIX = "_kernel_time"
 COPY_OPS = ("MemcpyToHost", "MemcpyFromHost", "Memcpy")
 
 _HASH = re.compile(r"(?<![0-9A-Za-z])(?:\d{10,}|(?=[a-f]*\d)[0-9a-f]{16,})(?![0-9A-Za-z])")
+_JOINED = re.compile(r" \+ | \|\| |PWN\(|, |\)$")
+_REWRITTEN = re.compile(r"(_quant\w*|_Q[48]|_nchwc|/\w+Fusion/?\w*)+$")
 _SERIAL = re.compile(r"_token_\d+")
 
 
@@ -28,6 +30,26 @@ def stable_names(nodes: Iterable[str]) -> dict[str, str]:
         seen[plain] += 1
         stable[node] = plain if seen[plain] == 1 else f"{plain} ({seen[plain]})"
     return stable
+
+
+def same_origin(nodes: Iterable[str]) -> list[int]:
+    """A number for each node, which those share that were made from any of the same nodes of the original graph.
+
+    TensorRT joins their names, as `Conv_0 + Relu_1`. ONNX Runtime adds to one, as `/a/MatMul_quant`.
+    """
+    from scipy.cluster.hierarchy import DisjointSet
+
+    origins = [
+        [node]
+        if node.startswith("Reformatting")
+        else [_REWRITTEN.sub("", part) for part in _JOINED.split(node) if part] or [node]
+        for node in nodes
+    ]
+    sets, numbers = DisjointSet(name for names in origins for name in names), dict[str, int]()
+    for first, *others in origins:
+        for other in others:
+            sets.merge(first, other)
+    return [numbers.setdefault(sets[names[0]], len(numbers)) for names in origins]
 
 
 def matching(names: Iterable[str], patterns: list[str], suffix: str = "") -> list[str]:

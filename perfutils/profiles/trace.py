@@ -1,272 +1,185 @@
-"""Turns one file's events into tables of runs, nodes and kernels, and says what was repaired or lost."""
+"""The one model of a profile. Every reader makes a `Trace`, and all analysis starts from one."""
 
-from dataclasses import dataclass
-from itertools import pairwise
+import re
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from math import nan, prod
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from perfutils.errors import InputError
 from perfutils.files import as_source
-from perfutils.notes import note, warn
-from perfutils.profiles import launches
-from perfutils.profiles.blocks import WHAT_TO_GIVE
-from perfutils.profiles.dialects import ONNX_RUNTIME, PYTORCH, UNKNOWN, Role
-from perfutils.profiles.events import Events
-from perfutils.profiles.intervals import Ints, depths, parents
-from perfutils.profiles.runs import run_of, strays, whole_runs
-from perfutils.profiles.spans import MICROSECOND, Spans, Timeline, with_text
-from perfutils.profiles.totals import rows_where
-from perfutils.words import count
+from perfutils.notes import note
+from perfutils.profiles.format import UNKNOWN, Format
+from perfutils.profiles.intervals import depths
+from perfutils.words import listing
 
-RECORDING_CAP = 1_000_000
 OUTSIDE = -1
-"""The run of a PyTorch event that lies outside every step."""
+"""The run of an event that lies outside every run."""
 
-# Which of two nodes with equal spans is the parent: the one that is earlier here.
-_HOLDS_GRAPHS = ("BeamSearch", "WhisperBeamSearch", "GreedySearch", "Sampling", "SequenceMap", "Loop", "Scan", "If")
-_MIB = np.float32(1 << 20)
+_ZERO, _NONE = np.int32(0), np.int32(-1)
+_EVENT = {"clock_us": nan, "dur_us": nan, "file": np.int16(0), "rank": _ZERO}
+_NODE = {"node": UNKNOWN, "op": UNKNOWN, "provider": UNKNOWN, "input_type_shape": UNKNOWN}
+
+# Each table's columns, with the value that stands where a reader gives none. Text is categorical.
+# Times are microseconds. `clock_us` is when an event began on its file's clock, and NaN in a format of totals.
+COLUMNS: dict[str, dict[str, Any]] = {
+    # A row for each run of each rank. Ranks' runs with one `step` are one run. Where a file has only means, its one run
+    # stands for `iterations` of them. The executor's times count from the run's start.
+    "runs": {
+        "run": _ZERO,
+        "wall_us": nan,
+        "executor_start_us": nan,
+        "executor_end_us": nan,
+        "thread": "",
+        "step": _NONE,
+    }
+    | {"iterations": np.int32(1), "source": "", "clock_us": nan, "file": np.int16(0), "rank": _ZERO},
+    # A row for each call of an operator. `parent` is the row of the node around it. Shapes are as `tensors` reads them,
+    # `arguments` is a JSON list with a place for each argument, `layer` a path of modules (else it is read from the
+    # node's name), and `wait_us` the part of `self_us` in which the host was blocked on a device.
+    "nodes": {"run": _ZERO, **_NODE, "thread": "", "depth": _ZERO, "self_us": nan, "wait_us": 0.0, "parent": _NONE}
+    | {"output_type_shape": UNKNOWN, "arguments": "", "layer": "", **_EVENT},
+    # A row for each piece of a device's work. Its `kind` is compute, communication, copy or wait. It was launched from
+    # row `node_row` of the nodes, on `thread`, by a call that lasted from `launch_us` to `launch_end_us` and may have
+    # replayed a `graph`. A `collective` runs in a process `group`.
+    "kernels": {"run": _ZERO, "kernel": UNKNOWN, "dimensions": "", **_NODE, "kind": "compute", "device": "0"}
+    | {"stream": "", "node_row": _NONE, "thread": "", "launch_us": nan, "launch_end_us": nan, "graph": False}
+    | {"collective": "", "group": "", **_EVENT},
+    # The host's calls of a device's runtime. `kind` is launch, graph, copy, sync or other. A `lost` one left no kernel.
+    "calls": {"run": _ZERO, "name": "", "kind": "other", "thread": "", "node_row": _NONE, "lost": False, **_EVENT},
+    # Spans around operators. `kind` is annotation (record_function, NVTX), module or python.
+    "annotations": {"run": _ZERO, "name": "", "kind": "annotation", "thread": "", "depth": _ZERO, **_EVENT},
+    "memory": {"run": _ZERO, "node": "", "provider": "", "clock_us": nan, "file": np.int16(0), "rank": _ZERO}
+    | dict.fromkeys(["in_use_mib", "peak_mib", "held_mib"], np.float32(nan)),
+    "devices": {"device": "0", "name": "", "rank": _ZERO},
+    "setup": {"step": "", "dur_us": nan, "source": ""},
+    "faults": {"source": "", "fault": "", "detail": ""},
+    # `epoch_us` is the time of the clock's zero, and `world_size` the number of ranks that the job had, or 0.
+    "files": {"source": "", "rank": _ZERO, "world_size": _ZERO, "epoch_us": nan, "events": np.int64(0)},
+}
+_PLAIN_TEXT = ("runs", "devices", "setup", "faults", "files")  # Small tables, which gain nothing from categories.
 
 
-@dataclass
+@dataclass(frozen=True)
 class Trace:
-    """What `Profile` is made of; its docstring lists the columns."""
+    """The tables of `COLUMNS`. A reader makes one with `Trace.of`."""
 
-    dialect: str
+    format: Format
     runs: pd.DataFrame
     nodes: pd.DataFrame
     kernels: pd.DataFrame
+    calls: pd.DataFrame
+    annotations: pd.DataFrame
     memory: pd.DataFrame
+    devices: pd.DataFrame
     setup: pd.DataFrame
     faults: pd.DataFrame
+    files: pd.DataFrame
+
+    @classmethod
+    def of(cls, format: Format, path: Path, rank: int = 0, **tables: Any) -> Self:
+        """One file's trace, from whichever tables and columns it has, as frames or dicts of columns.
+
+        `nodes={"node": [...], "dur_us": [...]}` is enough. Depth and self time follow from `parent`. With no `runs`, a
+        run lasts as long as its outermost nodes together. A reader's own columns are kept, and can be grouped by.
+        """
+        given = {name: pd.DataFrame(table, copy=False).reset_index(drop=True) for name, table in tables.items()}
+        given["files"] = given.get("files", pd.DataFrame({"events": [sum(map(len, given.values()))]}))
+        shared = {"source": as_source(path), "rank": np.int32(rank), "provider": format.name}
+        made = {name: _complete(name, given.get(name, pd.DataFrame()), shared) for name in COLUMNS}
+        nodes = made["nodes"]
+        if len(nodes) and "self_us" not in given["nodes"]:
+            parent, dur = nodes["parent"].to_numpy(), nodes["dur_us"].to_numpy()
+            inside = np.bincount(parent[parent >= 0], dur[parent >= 0], len(dur))
+            made["nodes"] = nodes = nodes.assign(depth=depths(parent), self_us=np.maximum(dur - inside, 0))
+        if "runs" not in given:
+            wall = nodes[nodes["depth"] == 0].groupby("run")["dur_us"].sum()
+            made["runs"] = _complete("runs", wall.reset_index(name="wall_us"), shared)
+        return cls(format, **made)
+
+    def run_rows(self, table: pd.DataFrame) -> np.ndarray:
+        """For each event of `table`, the row of its run in `runs`, or -1."""
+        ranks, run = np.unique(self.runs["rank"]), table["run"].to_numpy()
+        if len(ranks) == 1:
+            return run
+        rows = np.full((len(ranks), self.runs["run"].max() + 2), -1, np.int32)
+        rows[np.searchsorted(ranks, self.runs["rank"]), self.runs["run"]] = np.arange(len(self.runs))
+        return rows[np.searchsorted(ranks, table["rank"]), run]
+
+    def described(self, details: pd.DataFrame) -> Self:
+        """This trace with the columns of `details`, which has a row for each `node` that it knows about."""
+        rows = details.drop_duplicates("node").set_index("node").reindex(self.nodes["node"].astype("str"))
+        known = rows.reset_index(drop=True).combine_first(self.nodes[self.nodes.columns.intersection(rows.columns)])
+        return replace(self, nodes=_complete("nodes", self.nodes.assign(**known), {}))
 
 
-def assemble(events: Events) -> Trace:
-    timeline = Timeline(events)
-    nodes, kernels = timeline.spans(Role.NODE), timeline.spans(Role.KERNEL, Role.QUEUED).by_start()
-    if not len(nodes) and not (len(kernels) and events.dialect == PYTORCH):
-        raise InputError(f"{events.path}: {_why_no_nodes(timeline, events)}")
-    parent = _nest(timeline, nodes)
-    dropped = _dropped_at_cap(timeline, events, len(kernels))
-    runs = _runs(timeline, events, nodes, kernels)
-    run = run_of(timeline, nodes, runs)
-    if events.dialect == ONNX_RUNTIME and (events.cut or dropped):
-        run[strays(timeline, nodes, runs, run)] = OUTSIDE
-    keeps_outside = events.dialect == PYTORCH and not events.cut
-    kept = np.full(len(nodes), True) if keeps_outside else run >= 0
-    if len(nodes) and not kept.any():
-        raise InputError(f"{events.path}: none of its nodes lies within a run. Record the profile again.")
-
-    faults = _faults(events, dropped, len(runs), int((~kept).sum()))
-    # Index -1 of `origin` serves the events outside every run.
-    origin = np.append(runs.start, nodes.start.min(initial=runs.start[0]))
-    node_table = _node_table(timeline, nodes, parent, run, origin)
-    kernel_table = _kernel_table(timeline, kernels, nodes, parent, node_table, runs, origin)
-    if not keeps_outside and (outside := kernel_table["run"] < 0).any():
-        warn(
-            f"{events.path}: left out {count(outside.sum(), 'device event')} outside every run "
-            f"({kernel_table['dur_us'][outside].sum():,.0f} µs), such as copies made while the session started."
-        )
-        kernel_table = kernel_table[~outside]
-    memory = _memory_table(timeline, nodes, node_table, runs, origin)
-    setup = timeline.spans(Role.SETUP).by_start()
-    return Trace(
-        events.dialect,
-        _run_table(timeline, runs),
-        rows_where(node_table, kept),
-        kernel_table,
-        rows_where(memory, ((memory["run"] >= 0) & memory["in_use_mib"].notna()).to_numpy()),
-        pd.DataFrame(
-            {
-                "step": [timeline.kinds[kind].name for kind in setup.kind],
-                "dur_us": _us(setup.end - setup.start),
-                "source": as_source(events.path),
-            }
-        ),
-        faults,
-    )
+def _complete(name: str, table: pd.DataFrame, shared: dict[str, Any]) -> pd.DataFrame:
+    columns: dict[str, Any] = {}
+    own = {key: nan if table[key].dtype.kind in "biuf" else "" for key in table if key not in COLUMNS[name]}
+    for key, default in (COLUMNS[name] | own).items():
+        if not isinstance(default, str):
+            value = shared.get(key, default)
+            columns[key] = table[key].astype(type(default)) if key in table else np.full(len(table), value)
+        elif key not in table:
+            columns[key] = pd.Categorical.from_codes(np.zeros(len(table), np.int8), [shared.get(key, default)])
+        elif isinstance(table[key].dtype, pd.CategoricalDtype):
+            columns[key] = table[key]
+        else:
+            columns[key] = table[key].astype("str").fillna(default).astype("category")
+    made = pd.DataFrame(columns, copy=False)
+    return made.astype(dict.fromkeys(made.select_dtypes("category"), "str")) if name in _PLAIN_TEXT else made
 
 
 def join(traces: list[Trace]) -> Trace:
-    """Several files as one session, with its runs numbered through."""
+    """Several files as one job. A rank's files are its runs one after another, and ranks run side by side."""
     if len(traces) == 1:
         return traces[0]
-    if len({trace.dialect for trace in traces}) > 1:
-        raise InputError("these files mix ONNX Runtime profiles and PyTorch traces. Read each kind on its own.")
-    if sum(len(trace.setup) > 0 for trace in traces) > 1:
+    if len(formats := sorted({trace.format.name for trace in traces})) > 1:
+        raise InputError(f"these files mix profiles from {listing(formats)}. Read each kind on its own.")
+    if sum(len(trace.setup) > 0 for trace in traces) > 1 and traces[0].format.warms_up:
         note("Several files hold a session's start. They count as one session, so only the first run is a warm-up.")
-    firsts = np.cumsum([0, *(len(trace.runs) for trace in traces)], dtype=np.int32)
+    runs = pd.concat([trace.runs.assign(file=file) for file, trace in enumerate(traces)], ignore_index=True)
+    numbered = (runs["step"] >= 0).all() and not runs.duplicated(["file", "step"]).any()
+    keys = [runs.groupby("rank")["file"].rank(method="dense"), runs["step" if numbered else "run"]]
+    numbers = runs.groupby(keys).ngroup().astype(np.int32).groupby(runs["file"])
+    new_runs = [np.append(own, np.int32(OUTSIDE)) for _, own in numbers]
+    first_rows = np.cumsum([0, *(len(trace.nodes) for trace in traces)], dtype=np.int32)
 
     def joined(name: str) -> pd.DataFrame:
-        tables = [getattr(trace, name) for trace in traces]
-        if "run" in tables[0]:
-            tables = [
-                t.assign(run=t["run"].mask(t["run"] >= 0, t["run"] + n)) for t, n in zip(tables, firsts, strict=False)
-            ]
-        for column in tables[0].select_dtypes("category"):
-            categories = sorted({text for table in tables for text in table[column].cat.categories})
-            tables = [table.assign(**{column: table[column].cat.set_categories(categories)}) for table in tables]
-        return pd.concat(tables, ignore_index=True)
+        tables = [getattr(trace, name).copy(deep=False) for trace in traces]
+        for file, table in enumerate(tables):
+            if "run" in table:
+                table["run"], table["file"] = new_runs[file][table["run"]], np.int16(file)
+            for key in table.columns.intersection(["parent", "node_row"]):
+                table[key] = table[key].mask(table[key] >= 0, table[key] + first_rows[file])
+        for key in set.intersection(*(set(table.select_dtypes("category")) for table in tables)):
+            categories = sorted({text for table in tables for text in table[key].cat.categories})
+            for table in tables:
+                table[key] = table[key].cat.set_categories(categories)
+        return _complete(name, pd.concat(tables, ignore_index=True), {})
 
-    return Trace(traces[0].dialect, *map(joined, ("runs", "nodes", "kernels", "memory", "setup", "faults")))
-
-
-def _why_no_nodes(timeline: Timeline, events: Events) -> str:
-    if events.cut:
-        return "is cut short before its first node. Copy the file again, or record it again."
-    if len(timeline.spans(Role.RUN)):
-        return "has runs but no node events. The graph may have been folded to constants, or replayed as a CUDA graph."
-    if len(timeline.spans(Role.SETUP)):
-        return "has no node events: the session was created but never ran. Call run() before end_profiling()."
-    return f"has no node events, operators or kernels. {WHAT_TO_GIVE}"
+    whole = Trace(traces[0].format, **{name: joined(name) for name in COLUMNS})
+    return replace(whole, runs=whole.runs.sort_values(["run", "rank"], ignore_index=True))
 
 
-def _nest(timeline: Timeline, nodes: Spans) -> Ints:
-    """Sorts the nodes by thread and start, outermost first. Returns the position of each one's parent."""
-    rank = [_HOLDS_GRAPHS.index(kind.op) if kind.op in _HOLDS_GRAPHS else len(_HOLDS_GRAPHS) for kind in timeline.kinds]
-    names, distinct = timeline.codes("name")
-    ties = [(np.array(rank, np.int32) * len(distinct) + names)[nodes.kind]]
-    if timeline.dialect == PYTORCH:  # Operators are numbered as they start.
-        ties.append(timeline.columns["external"][nodes.row])
-    nodes.reorder(np.lexsort((*ties, -nodes.end, nodes.start, nodes.thread)))
-    parent = np.full(len(nodes), -1)
-    for first, last in pairwise([0, *np.flatnonzero(np.diff(nodes.thread)) + 1, len(nodes)]):
-        found = parents(nodes.start[first:last], nodes.end[first:last], timeline.tick)
-        np.add(found, first, out=parent[first:last], where=found >= 0)
-    return parent
+class Tensor(NamedTuple):
+    dtype: str
+    shape: tuple[int, ...]
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
 
 
-def _dropped_at_cap(timeline: Timeline, events: Events, kernels: int) -> str:
-    """What was lost when ONNX Runtime stopped recording, in words; "" if it did not stop."""
-    for kind in timeline.kinds:
-        if kind.role == Role.CAP:
-            return f"{int(kind.name):,} later events" if kind.name.isdecimal() else "all later events"
-    return "all later events" if events.dialect == ONNX_RUNTIME and events.count - kernels == RECORDING_CAP else ""
-
-
-def _runs(timeline: Timeline, events: Events, nodes: Spans, kernels: Spans) -> Spans:
-    runs = timeline.spans(Role.RUN).by_start()
-    if events.cut and (len(runs) or events.dialect == ONNX_RUNTIME):
-        if not len(runs := whole_runs(timeline, runs, nodes)):
-            raise InputError(
-                f"{events.path}: is cut short before the end of its first run. Copy the file again, or record it again."
-            )
-    elif not len(runs):
-        marker = "model_run event" if events.dialect == ONNX_RUNTIME else "ProfilerStep"
-        note(f"{events.path} has no {marker}, so all of it counts as one run.")
-        inner = timeline.spans(Role.NODE, Role.EXECUTOR, Role.KERNEL, Role.LAUNCH)
-        runs = (nodes if len(nodes) else kernels)[[0]]
-        runs.start[0], runs.end[0] = inner.start.min(), inner.end.max()
-    return runs
-
-
-def _faults(events: Events, dropped: str, runs: int, left_out: int) -> pd.DataFrame:
-    kept = f"Used its {count(runs, 'complete run')}"
-    kept += f" and left out {count(left_out, 'node event')} of an unfinished one." if left_out else "."
-    found = {}
-    if events.repaired:
-        found["repaired"] = "is not valid JSON, as when quotes in names are not escaped. It was repaired."
-    if events.cut and events.dialect == PYTORCH:
-        found["cut"] = (
-            "is cut short. PyTorch writes one thread after another and device events last, "
-            f"so every total from its {count(runs, 'run')} may be too low."
-        )
-    elif events.cut:
-        found["cut"] = f"is cut short. {kept} Whatever followed is lost, including any device events written last."
-    if dropped:
-        found["capped"] = f"was truncated at ONNX Runtime's limit on events, and {dropped} were dropped. {kept}"
-    for text in found.values():
-        warn(f"{events.path}: {text}")
-    if left_out and not (events.cut or dropped):
-        warn(f"{events.path}: left out {count(left_out, 'node event')} outside every run.")
-    return pd.DataFrame({"source": as_source(events.path), "fault": list(found), "detail": list(found.values())})
-
-
-def _run_table(timeline: Timeline, runs: Spans) -> pd.DataFrame:
-    executors = timeline.spans(Role.EXECUTOR)
-    run = run_of(timeline, executors, runs)
-    executors, run = executors[run >= 0], run[run >= 0]
-    first, last = runs.end.copy(), runs.start.copy()
-    np.minimum.at(first, run, executors.start)
-    np.maximum.at(last, run, executors.end)
-    return pd.DataFrame(
-        {
-            "run": np.arange(len(runs)),
-            "start_us": _us(runs.start - runs.start[0]),
-            "wall_us": _us(runs.end - runs.start),
-            "executor_start_us": _us(first - runs.start),
-            "executor_end_us": _us(last - runs.start),
-            "thread": np.asarray(timeline.text("thread", runs)),
-            "source": as_source(timeline.path),
-        }
+@lru_cache(1 << 16)
+def tensors(type_shape: str) -> tuple[Tensor, ...]:
+    """The tensors of `float(8x8),int64(2)`. Those of a list, `TensorList(2x3,4)`, come one by one."""
+    return tuple(
+        Tensor(dtype, tuple(map(int, filter(None, sizes.split("x")))))
+        for dtype, listed in re.findall(r"([^,()]*)\(([0-9x,]*)\)", type_shape)
+        for sizes in listed.split(",")
     )
-
-
-def _node_table(timeline: Timeline, nodes: Spans, parent: Ints, run: np.ndarray, origin: Ints) -> pd.DataFrame:
-    depth, nested = depths(parent), np.flatnonzero(parent >= 0)
-    dur = (nodes.end - nodes.start).astype(float)  # Whole nanoseconds, so the sums are exact.
-    own = dur.copy()
-    np.subtract.at(own, parent[nested], dur[nested])
-    columns = {
-        "run": run,
-        "node": timeline.text("name", nodes),
-        "op": timeline.text("op", nodes),
-        "provider": timeline.text("provider", nodes),
-        "input_type_shape": timeline.shapes(nodes),
-        "thread": timeline.text("thread", nodes),
-        "depth": depth,
-        "start_us": _us(nodes.start - origin[run]),
-        "dur_us": np.divide(dur, MICROSECOND, out=dur),
-        "self_us": np.divide(own.clip(0, out=own), MICROSECOND, out=own),
-    }
-    return pd.DataFrame(columns, copy=False)
-
-
-def _kernel_table(
-    timeline: Timeline, kernels: Spans, nodes: Spans, node_parent: Ints, table: pd.DataFrame, runs: Spans, origin: Ints
-) -> pd.DataFrame:
-    own_clock = np.array([kind.role == Role.QUEUED for kind in timeline.kinds])[kernels.kind]
-    if timeline.dialect == PYTORCH:
-        parent, launched = launches.by_correlation(timeline, kernels, nodes, node_parent)
-        run = run_of(timeline, launched, runs)
-    else:
-        parent = launches.by_name(timeline, kernels, nodes) if len(kernels) else np.empty(0, np.int64)
-        by_time = np.where(own_clock, OUTSIDE, np.searchsorted(runs.start, kernels.start, "right") - 1)
-        run = np.where(parent >= 0, table["run"].to_numpy()[parent], by_time)
-    inherited = {
-        name: with_text(table[name].array.take(parent, allow_fill=True), parent < 0)
-        for name in ("node", "op", "provider", "input_type_shape")
-    }
-    start = _us(kernels.start - origin[run])
-    start[own_clock] = np.nan
-    if own_clock.any():
-        note("WebGPU times its kernels on a clock of its own, so they were matched to nodes by order of occurrence.")
-    if orphans := np.count_nonzero((parent < 0) & (run >= 0)):
-        note(f"Operator and input shapes are {UNKNOWN} for {count(orphans, 'device event')} with no node.")
-    columns = {
-        "run": run.astype(np.int32),
-        "kernel": timeline.text("name", kernels),
-        "dimensions": timeline.text("dimensions", kernels),
-        **inherited,
-        "start_us": start,
-        "dur_us": _us(kernels.end - kernels.start),
-    }
-    return pd.DataFrame(columns, copy=False)
-
-
-def _memory_table(timeline: Timeline, nodes: Spans, table: pd.DataFrame, runs: Spans, origin: Ints) -> pd.DataFrame:
-    """ONNX Runtime reads its allocator as each node ends. PyTorch has an event for each allocation, and no peak."""
-    if timeline.dialect == PYTORCH:
-        readings, timeline.columns["peak"] = timeline.spans(Role.MEMORY).by_start(), timeline.columns["in_use"]
-        run = run_of(timeline, readings, runs)
-        names = {"node": timeline.text("name", readings), "provider": timeline.text("provider", readings)}
-        table = pd.DataFrame({"run": run, **names, "end_us": _us(readings.end - origin[run])})
-    else:
-        readings, table = nodes, table[["run", "node", "provider"]].assign(end_us=table["start_us"] + table["dur_us"])
-    for name in ("in_use", "peak", "held"):
-        table[f"{name}_mib"] = timeline.columns.pop(name)[readings.row] / _MIB
-    return table
-
-
-def _us(nanoseconds: Ints) -> np.ndarray:
-    return nanoseconds / MICROSECOND

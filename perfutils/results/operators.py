@@ -1,5 +1,7 @@
 """Operator times. A table keeps them as the metric `op_time` with the tag `op`, beside their benchmark's results."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
@@ -29,6 +31,14 @@ def operator_times(runs: pd.DataFrame) -> pd.DataFrame:
         return rows
     ops = map_text(rows["tags"], lambda text: decode_tags(text).get(OPERATOR_TAG, ""))
     return rows.assign(tags=benchmark_tags(rows), op=ops)[ops != ""]
+
+
+def operator_rows(run: pd.DataFrame, milliseconds: Mapping[str, float]) -> pd.DataFrame:
+    """The rows that keep each operator's time with a run, given one row of that run's results."""
+    tags = [encode_tags(decode_tags(run["tags"].iloc[0]) | {OPERATOR_TAG: op}) for op in milliseconds]
+    rows = run.iloc[[0] * len(tags)].reset_index(drop=True)
+    times = np.array(list(milliseconds.values()), float)
+    return rows.assign(tags=pd.array(tags, "str"), metric=OPERATOR_METRIC, unit="ms", value=times, sample=0, error="")
 
 
 def benchmark_tags(table: pd.DataFrame) -> pd.Series:

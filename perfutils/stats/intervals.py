@@ -1,6 +1,4 @@
-"""How large a change between two groups of runs is, how sure that is, and the verdict on it.
-
-    table = judge(welch([old_a, old_b], [new_a, new_b]), higher_is_better=[False, True])
+"""How large a change between two groups of runs is, and how many runs it takes to see one.
 
 Everything works on many comparisons at once, one per row.
 """
@@ -18,7 +16,6 @@ Floats = NDArray[np.float64]
 LEVEL = 0.05  # The chance of a false alarm that every test accepts.
 POWER = 0.8  # The chance with which a "detectable" change is found.
 MIN_RUNS = 3  # A side needs this many runs for a test on runs.
-TOLERANCE_PCT = 2.0
 ROUNDING = 1e-9  # Relative differences below this are floating-point error.
 
 
@@ -30,26 +27,24 @@ class _Side(NamedTuple):
     variance: Floats
 
 
-def welch(
-    baselines: Iterable[ArrayLike], candidates: Iterable[ArrayLike], step: ArrayLike | None = None
-) -> pd.DataFrame:
-    """Welch's test on logs: a row for each pair of a baseline and a candidate group of runs.
+def welch(baselines: Iterable[ArrayLike], candidates: Iterable[ArrayLike]) -> pd.DataFrame:
+    """Welch's interval on logs: a row for each pair of a baseline and a candidate group of runs.
 
     Each argument is a list of groups, or a matrix with a row per group; NaN and infinity are passed over.
-    `step` is the timer's step, by default the one that the values show. The columns:
+    The columns:
 
     - `baseline`, `candidate`: geometric means. A pair that holds a zero or a negative value has no logs, so it is
       tested on the values themselves, and these are plain means.
     - `change_pct`, `ci_low_pct`, `ci_high_pct`: the change and its 95% interval; positive when the value rose,
-      infinite from a baseline of zero. A side with one run has no interval and no p-value.
-    - `p_value`, `baseline_runs`, `candidate_runs`, `sd` (the runs' relative spread, 0.01 for 1%) and `step`.
+      infinite from a baseline of zero. A side with one run has no interval.
+    - `step`: the timer's step, as the values show it.
     """
     (old, old_row, size), (new, new_row, other_size) = _flatten(baselines), _flatten(candidates)
     if size != other_size:
         raise ValueError(f"{size} baselines cannot be paired with {other_size} candidates")
     values, rows = np.concatenate([old, new]), np.concatenate([old_row, new_row])
     on_logs = np.bincount(rows, values <= 0, size) == 0
-    steps = timer_steps(values, rows, size) if step is None else np.broadcast_to(np.asarray(step, float), size)
+    steps = timer_steps(values, rows, size)
 
     with np.errstate(all="ignore"):
         a, b = _summarize(old, old_row, on_logs), _summarize(new, new_row, on_logs)
@@ -59,13 +54,6 @@ def welch(
         error = np.sqrt(error_a + error_b)
         df = np.where(error > 0, error**4 / (error_a**2 / (a.n - 1) + error_b**2 / (b.n - 1)), pooled_df)
         margin = stdtrit(df, 1 - LEVEL / 2) * error
-
-        # Welch's p-value is far too small when a few runs happen to agree, which among a thousand series some will.
-        # Unchanged code has one variance, no smaller than the timer's rounding, so Student's test must agree.
-        pooled = ((a.n - 1) * a.variance + (b.n - 1) * b.variance) / pooled_df
-        rounding = np.nan_to_num(steps**2 / 12 / np.where(on_logs, a.center * b.center, 1))
-        pooled_error = np.sqrt(np.maximum(pooled, rounding) * (1 / a.n + 1 / b.n))
-        p_value = np.maximum(two_sided(shift, error, df), two_sided(shift, pooled_error, pooled_df))
 
         def as_pct(change: Floats) -> Floats:
             plain = np.where(change == 0, 0, change / np.abs(a.center))
@@ -78,51 +66,9 @@ def welch(
                 "change_pct": as_pct(shift),
                 "ci_low_pct": as_pct(shift - margin),
                 "ci_high_pct": as_pct(shift + margin),
-                "p_value": p_value,
-                "baseline_runs": a.n.astype(int),
-                "candidate_runs": b.n.astype(int),
-                "sd": np.sqrt(pooled) / np.where(on_logs, 1, np.abs(a.center)),
                 "step": steps,
             }
         )
-
-
-def judge(
-    changes: pd.DataFrame, higher_is_better: ArrayLike = False, tolerance_pct: float = TOLERANCE_PCT
-) -> pd.DataFrame:
-    """Add a verdict to each row of a table from `welch`, allowing for how many rows there are.
-
-    - `verdict`: equivalent when the interval lies within the tolerance; regressed or improved when `p_adjusted`
-      is under 0.05 and the change exceeds both the tolerance and the timer's step; else inconclusive.
-    - `worth_rerun`: inconclusive only because of the adjustment.
-    - `runs_needed`: for an inconclusive row, the runs a side that would confirm its change, or find one the size
-      of the tolerance. NaN where more runs cannot help, because the change is within the timer's step.
-    """
-    change, p_value = changes["change_pct"].to_numpy(float), changes["p_value"].to_numpy(float)
-    limit = tolerance_pct * (1 + ROUNDING)
-    equivalent = ((changes["ci_low_pct"] >= -limit) & (changes["ci_high_pct"] <= limit)).to_numpy()
-    large = np.abs(change) > limit
-    visible = exceeds(changes["candidate"] - changes["baseline"], changes["step"])
-    adjusted = holm(p_value)
-    verdict = np.select(
-        [equivalent, large & visible & (adjusted < LEVEL)],
-        ["equivalent", direction(change, higher_is_better)],
-        "inconclusive",
-    )
-    undecided = verdict == "inconclusive"
-    so_far = np.minimum(changes["baseline_runs"], changes["candidate_runs"]).to_numpy(float)
-    needed = np.maximum(runs_needed(changes["sd"], np.where(large, change, tolerance_pct)), so_far + 1)
-    return changes.assign(
-        p_adjusted=adjusted,
-        verdict=verdict,
-        worth_rerun=undecided & large & visible & (p_value < LEVEL),
-        runs_needed=np.where(undecided & (visible | ~large), needed, np.nan),
-    )
-
-
-def direction(change: ArrayLike, higher_is_better: ArrayLike = False) -> NDArray[np.str_]:
-    """The word for each change, taken as real: regressed or improved."""
-    return np.where((np.asarray(change) > 0) == np.asarray(higher_is_better, bool), "improved", "regressed")
 
 
 def exceeds(change: ArrayLike, limit: ArrayLike) -> NDArray[np.bool_]:

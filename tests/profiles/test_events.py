@@ -3,6 +3,7 @@
 import gzip
 import json
 import random
+from dataclasses import replace
 from unittest.mock import patch
 
 import pandas as pd
@@ -11,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfutils import InputError, notes, read_profile
-from perfutils.profiles import blocks, events, trace
+from perfutils.profiles.reading.chrome import blocks, onnx_runtime, stream
 from tests.profiles.traces import as_onnx_runtime, event, kernel, node, read, run, self_times, session, write
 
 RUNS = [[("a", "Relu", 5 + n), ('层},{"cat":"]', "MatMul", 20 + n, {"shape": (n, 3)})] for n in range(4)]
@@ -101,7 +102,8 @@ def test_a_cut_file_in_no_order_is_refused():
 def test_a_capped_file_keeps_its_complete_runs(warnings_heard, monkeypatch):
     marker = event("Session", "profile_truncated", 999, 0, dropped_event_count="12345")
     assert read([*EVENTS[:-2], marker], 0).run_count == 3
-    monkeypatch.setattr(trace, "RECORDING_CAP", len(EVENTS) - 2)
+    limited = replace(onnx_runtime.OnnxRuntime.format, event_limit=len(EVENTS) - 2)
+    monkeypatch.setattr(onnx_runtime.OnnxRuntime, "format", limited)
     assert read(EVENTS[:-2], 0).faults["fault"].tolist() == ["capped"]
     assert read(EVENTS).faults.empty
     assert "12,345 later events" in warnings_heard[0]
@@ -171,7 +173,7 @@ def test_events_with_impossible_times_are_left_out(warnings_heard):
 
 def test_the_limit_on_one_event(monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 256)
-    for module in (blocks, events):
+    for module in (blocks, stream):
         monkeypatch.setattr(module, "MAX_EVENT_BYTES", 10_000)
     assert read(session([("a" * 9000, "Relu", 5)])).run_count == 1
     with pytest.raises(InputError, match="one event is over the limit of 64 MiB"):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from perfutils import InputError
-from perfutils.profiles import totals
+from perfutils.profiles.analysis import totals
 from perfutils.profiles.names import demangle, layer_path, stable_names, without_hashes
 from tests.profiles.traces import kernel, read, self_times, session
 

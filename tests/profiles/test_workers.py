@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from perfutils import InputError, read_profile
-from perfutils.profiles import blocks, events, workers
+from perfutils.profiles.reading.chrome import blocks, stream, workers
 from tests.profiles.traces import as_kineto, as_onnx_runtime, event, session, write
 
 EVENTS = session(*[[(f'n"{i}', "Relu", 1 + n % 7, {"shape": (n, i)}) for i in range(5)] for n in range(60)])
@@ -25,7 +25,7 @@ def delivered(monkeypatch):
         return done
 
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 2000)
-    monkeypatch.setattr(events, "worker_count", lambda *_: 3)
+    monkeypatch.setattr(stream, "worker_count", lambda *_: 3)
     monkeypatch.setattr(workers.Workers, "take", spy)
     return taken
 
@@ -69,10 +69,10 @@ def test_an_unguarded_script_under_spawn_runs_once(tmp_path):
     (script := tmp_path / "code" / "script.py").parent.mkdir()
     script.write_text(
         "import multiprocessing; multiprocessing.set_start_method('spawn')\n"
-        "from perfutils.profiles import blocks, events\n"
-        "blocks.BLOCK_BYTES, events.worker_count = 2000, lambda *_: 2\n"
+        "from perfutils.profiles.reading.chrome import blocks, stream\n"
+        "blocks.BLOCK_BYTES, stream.worker_count = 2000, lambda *_: 2\n"
         "from pathlib import Path\n"
-        "print(sorted(events.read_events(Path('p.json'), 10**6).kinds))\n",
+        "print(sorted(stream.read_events(stream.Input(Path('p.json'), b'', 10**6)).kinds))\n",
         encoding="utf-8",
     )
     done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True, check=True)
@@ -86,9 +86,9 @@ def test_only_large_files_get_workers(tmp_path, monkeypatch):
 
 
 def test_the_progress_bar_reaches_the_files_size(tmp_path, monkeypatch):
-    bars, make = [], events.progress
+    bars, make = [], stream.progress
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    monkeypatch.setattr(events, "progress", lambda *args: bars.append(make(*args)) or bars[-1])
+    monkeypatch.setattr(stream, "progress", lambda *args: bars.append(make(*args)) or bars[-1])
     path = write(tmp_path / "p.json.gz", gzip.compress(as_onnx_runtime(EVENTS)))
     read_profile(path)
     assert bars[0].n == bars[0].total == path.stat().st_size

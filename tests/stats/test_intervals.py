@@ -18,7 +18,6 @@ def test_welch_agrees_with_scipy_on_logs():
     old, new = noise(rng, 20, 6), 1.1 * noise(rng, 20, 6, sd=0.1)
     expected = stats.ttest_ind(np.log(new), np.log(old), axis=1, equal_var=False)
     table = welch(old, new)
-    assert table["p_value"].to_numpy() == pytest.approx(expected.pvalue)
     assert table["ci_low_pct"].to_numpy() == pytest.approx(100 * np.expm1(expected.confidence_interval().low))
     assert table["ci_high_pct"].to_numpy() == pytest.approx(100 * np.expm1(expected.confidence_interval().high))
     assert table["baseline"].to_numpy() == pytest.approx(stats.gmean(old, axis=1))

@@ -138,13 +138,7 @@ def plan(flags: Flags) -> "Harness":
 def operator_times(path: Path) -> tuple[dict[str, float], dict[str, float]]:
     """The median self time of one inference in milliseconds: by operator, and by provider."""
     from perfutils.profiles import read_profile
-    from perfutils.profiles.names import without_hashes
+    from perfutils.sources.operators import median_times
 
     profile = read_profile(path)
-
-    def per_inference(by: str) -> dict[str, float]:
-        table = profile.per_run(by).pivot(index="run", columns=by, values="self_us")
-        table = table.T.groupby(without_hashes).sum().T  # A fused node must keep its name from one run to the next.
-        return (table.reindex(profile.selected, fill_value=0).median() / 1e3).to_dict()
-
-    return per_inference("op"), per_inference("provider")
+    return median_times(profile, "op"), median_times(profile, "provider")

@@ -1,4 +1,4 @@
-"""Add result files to a store, local or Kusto.
+"""Add result files to a store.
 
 Rows that the store already has are not added again, so it is safe to repeat an import.
 """
@@ -14,7 +14,8 @@ _READING = ("tag_columns", "metric_columns", "day_first", "month_first", "decima
 
 class Flags:
     source: list[str] = []  # Results to add: files, folders, globs or another store. [positional]
-    store: str | None = None  # A folder or kusto://HOST/DATABASE. By default PERFUTILS_STORE, else ./perf-history.
+    store: str | None = None  # A folder, bucket or Kusto address. By default PERFUTILS_STORE, else ./perf-history.
+    profile: list[str] | None = None  # A profile of the same run, whose operator times are kept with it.
     model: str | None = None  # The benchmark's name. Like each label below, it overrides what the files say.
     backend: str | None = None  # The backend or execution provider.
     device: str | None = None  # The device.
@@ -45,6 +46,10 @@ def main(flags: Flags) -> None:
     with notes.collect() as heard:
         results = read_results(flags.source, **reading, **flag_labels(flags))
     notes.pass_on(heard)
+    if flags.profile:
+        from perfutils.sources.operators import with_profile
+
+        results = with_profile(results, flags.profile)
     roles = {text.partition(COLUMNS_READ)[2]: text for text, _ in heard if COLUMNS_READ in text}
     for text in list(roles.values())[:5]:
         print(text, file=sys.stderr)

@@ -38,7 +38,7 @@ def _print_tables(flags: Any) -> None:
     from perfutils.profiles import read_profile
 
     whole = read_profile(flags.files, max_events=flags.max_events, demangler=flags.demangler)
-    profile = whole.select(flags.start, flags.end, flags.filter)
+    profile = whole.select(flags.start, flags.end, flags.filter, flags.phase)
     tables = profile.explorer_tables(
         flags.count, flags.shape_sensitive, flags.dimension_sensitive, flags.mapping, flags.csv
     )
@@ -46,7 +46,12 @@ def _print_tables(flags: Any) -> None:
         warn("--mapping needs device events, and there are none.")
     first, last = profile.selected[0], profile.selected[-1]
     chosen = f"runs {first} to {last}" if last > first else f"run {first}"
-    skipped = " Run 0 is left out as warm-up; --start 0 includes it." if first and flags.start is None else ""
+    chosen = f"the {count(len(profile.selected), 'run')} of {profile.phase}" if profile.phase else chosen
+    skipped = (
+        " Run 0 is left out as warm-up; --start 0 includes it."
+        if first and flags.start is None and not flags.phase
+        else ""
+    )
     print(f"Found {count(profile.run_count, 'run')}, and analysed {chosen}.{skipped} Durations are in microseconds.")
     for name, table in tables.items():
         print(f"\n------ {_TITLES[name]} ------\n{_as_text(table.head(flags.count))}")

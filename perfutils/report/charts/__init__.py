@@ -2,6 +2,7 @@
 
 from perfutils.report.charts.canvas import figure, label, tooltips
 from perfutils.report.charts.compare import forest, operator_changes
+from perfutils.report.charts.devices import device_time, roofline
 from perfutils.report.charts.fetch import coverage_calendar
 from perfutils.report.charts.general import bars, heatmap
 from perfutils.report.charts.profiles import (
@@ -22,6 +23,7 @@ __all__ = [
     "bars",
     "both_sides_runs",
     "coverage_calendar",
+    "device_time",
     "figure",
     "forest",
     "heatmap",
@@ -35,6 +37,7 @@ __all__ = [
     "provider_accuracy",
     "provider_gains",
     "provider_latencies",
+    "roofline",
     "run_budget",
     "run_distributions",
     "run_latencies",

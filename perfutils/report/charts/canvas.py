@@ -34,6 +34,8 @@ COLORS = {
     "improved": "#009E73",
     "equivalent": "#0072B2",
     "inconclusive": "#8B95A3",
+    "moved": "#CC79A7",
+    "changed": "#E69F00",
 }
 WIDTH = 10.0
 _LARGEST_SVG, _OURS = 250_000, "perfutils"
@@ -129,16 +131,17 @@ def _shorten_apart(names: Iterable[str], width: int) -> dict[str, str]:
     return short
 
 
-def tooltips(drawn: Any, rows: pd.DataFrame) -> Any:
+def tooltips(drawn: Any, rows: pd.DataFrame, zoom: bool = False) -> Any:
     """Give each point, bar or box that one matplotlib call drew its row of `rows` as a tooltip. Returns `drawn`.
 
     `drawn` is what `plot`, `step`, `scatter`, `bar`, `barh`, `broken_barh`, `pcolormesh` or `add_patch` returned.
     The first column is the tooltip's heading, and a column `NAME_url` makes a link of column `NAME`.
-    In axes where this is never called, each mark's tooltip is read off the axes.
+    In axes where this is never called, each mark's tooltip is read off the axes. With `zoom`, the chart can be
+    widened.
     """
     first = drawn[0] if isinstance(drawn, list | tuple) and len(drawn) else drawn
     if len(rows):
-        first.perfutils_tooltips = (drawn, rows)
+        first.perfutils_tooltips = (drawn, rows, zoom)
     return drawn
 
 

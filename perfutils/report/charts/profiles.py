@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from perfutils.report.charts.canvas import COLORS, PALETTE, WIDTH, figure, label
+from perfutils.report.charts.canvas import COLORS, PALETTE, WIDTH, figure, label, tooltips
 from perfutils.words import percent, quantity
 
 _PARTS = {
@@ -26,7 +26,7 @@ _CHARACTERS = 15.5 * WIDTH  # How many fit across a chart, in small type.
 def run_budget(runs: pd.DataFrame) -> Figure | None:
     """The mean selected run as one bar, divided into its parts. Takes `Profile.runs`."""
     mean = runs[runs["selected"]].mean(numeric_only=True)
-    if not mean["wall_us"] > 0:
+    if not mean["wall_us"] > 0 or (runs["start_us"].isna().all() and not mean["gaps_us"]):
         return None
     scale, unit = _time_unit(mean["wall_us"])
     chart, axes = figure(2.0 if mean["device_us"] else 1.6)
@@ -68,6 +68,19 @@ def pareto(hotspots: pd.DataFrame, count: int = 15) -> Figure | None:
     scale, unit = _time_unit(max(times))
     chart, axes = figure(0.8 + 0.27 * len(names))
     bars = axes.barh(range(len(names)), np.array(times) / scale, 0.68, color=colors)
+    tooltips(bars[: len(shown)], shown.drop(columns="cumulative_pct"))
+    if "wait_us" in shown and shown["wait_us"].any():
+        waits = (shown["per_run_us"] * shown["wait_us"] / shown["self_us"]).fillna(0) / scale
+        waiting = {"color": "white", "alpha": 0.6, "hatch": "////", "edgecolor": COLORS["neutral"], "lw": 0}
+        axes.barh(
+            range(len(shown)),
+            waits,
+            0.68,
+            shown["per_run_us"] / scale - waits,
+            label="Waiting for the device",
+            **waiting,
+        )
+        chart.legend(loc="outside upper right")
     texts = [f"{quantity(time, 'us')} · {percent(share)}" for time, share in zip(times, shares, strict=True)]
     axes.bar_label(bars, texts, padding=4, fontsize=8.5)
     axes.set_yticks(range(len(names)), names)
@@ -89,14 +102,20 @@ def icicle(layers: pd.DataFrame) -> Figure | None:
     ranks = shown["pct"].groupby([shown["depth"], stems]).sum().sort_values(ascending=False, kind="stable")
     hues = {key: PALETTE[rank % 6] for rank, key in enumerate(ranks.index)}
     colors = [_tint(hues[key], 0.55) for key in zip(shown["depth"], stems, strict=True)]
-    axes.barh(shown["depth"], shown["pct"], 0.94, shown["start_pct"], color=colors, edgecolor="white", linewidth=0.8)
+    boxes = axes.barh(shown["depth"], shown["pct"], 0.94, shown["start_pct"], color=colors, edgecolor="white", lw=0.8)
+    tooltips(boxes, shown[["layer", "pct", "per_run_us", "nodes"]], zoom=True)
     for row in shown.itertuples():
         if (room := int(row.pct / 100 * _CHARACTERS)) >= 4:
             # A layer's name is told by its start, unless it ends in a number.
             whole = len(row.name) <= room or row.name[-1].isdigit()
             text = f"{label(row.name if whole else row.name[: room - 1] + '…', room)}\n{percent(row.pct)}"
             axes.text(row.start_pct + row.pct / 2, row.depth, text, ha="center", va="center", fontsize=8)
-    axes.set(xlim=(0, 100), ylim=(depth + 0.55, 0.45), yticks=[], xlabel="Share of self time (%)")
+    axes.set(
+        xlim=(0, 100),
+        ylim=(depth + 0.55, 0.45),
+        yticks=[],
+        xlabel=f"Share of {'device' if 'device_us' in layers else 'self'} time (%)",
+    )
     axes.grid(False)
     axes.spines["left"].set_visible(False)
     return chart
@@ -147,14 +166,19 @@ def run_timeline(spans: pd.DataFrame, wall_us: float | None = None) -> Figure | 
     lanes = spans.groupby("lane", sort=False)["dur_us"].sum().nlargest(_MOST_LANES).index
     shown = spans[spans["lane"].isin(lanes) & (spans["depth"] < _MOST_DEPTH)].nlargest(_MOST_SPANS, "dur_us")
     colors = dict(zip(shown.groupby("op")["dur_us"].sum().nlargest(7).index, PALETTE, strict=False))
-    rows = (shown.groupby("lane")["depth"].max() + 1).sort_index(key=lambda names: names == "Device", kind="stable")
+    rows = (shown.groupby("lane")["depth"].max() + 1).sort_index(
+        key=lambda names: names.str.startswith("Device"), kind="stable"
+    )
     tops = (rows + 0.4).cumsum() - rows - 0.4
     scale, unit = _time_unit(end)
     chart, axes = figure(1.35 + 0.36 * (rows.sum() + 0.4 * len(rows)))
     for (lane, depth), row in shown.groupby(["lane", "depth"]):
         boxes = np.column_stack([row["start_us"], np.maximum(row["dur_us"], end / 5000)]) / scale
         faces = [colors.get(op, _OTHER) for op in row["op"]]
-        axes.broken_barh(boxes, (tops[lane] + depth, 0.92), facecolors=faces, lw=0, rasterized=len(shown) > 1000)
+        drawn = axes.broken_barh(
+            boxes, (tops[lane] + depth, 0.92), facecolors=faces, lw=0, rasterized=len(shown) > 1000
+        )
+        tooltips(drawn, row.drop(columns=["lane", "depth"]), zoom=True)
     axes.set_yticks(tops + rows / 2, [label(lane, 32) for lane in rows.index])
     axes.set(
         xlim=(0, end / scale), ylim=((tops + rows).max() + 0.15, -0.2), xlabel=f"Time since the run began ({unit})"

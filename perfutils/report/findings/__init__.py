@@ -3,7 +3,7 @@
 Module NAME has the rules, one function each, which the notebook lists. `NAME_findings` calls them with their defaults.
 """
 
-from perfutils.report.findings import compare, fetch, regressions, stability
+from perfutils.report.findings import compare, fetch, hotspots, profile_diff, regressions, roofline, stability
 from perfutils.report.findings.compare import (
     compare_answer,
     compare_digest,
@@ -13,8 +13,9 @@ from perfutils.report.findings.compare import (
 )
 from perfutils.report.findings.fetch import fetch_answer, fetch_figures, fetch_findings, fetch_log
 from perfutils.report.findings.gate import acceptances, gate_verdict, over_budget
-from perfutils.report.findings.profiles.changes import profile_diff_answer, profile_diff_figures, profile_diff_findings
-from perfutils.report.findings.profiles.hotspots import hotspots_answer, hotspots_figures, hotspots_findings
+from perfutils.report.findings.hotspots import hotspots_findings
+from perfutils.report.findings.hotspots.answer import hotspots_answer, hotspots_figures
+from perfutils.report.findings.profile_diff import profile_diff_answer, profile_diff_figures, profile_diff_findings
 from perfutils.report.findings.providers import (
     providers_answer,
     providers_figures,
@@ -28,6 +29,7 @@ from perfutils.report.findings.regressions import (
     regressions_findings,
     regressions_gate,
 )
+from perfutils.report.findings.roofline import roofline_answer, roofline_figures
 from perfutils.report.findings.stability import stability_findings
 from perfutils.report.findings.stability.summary import (
     stability_answer,
@@ -50,10 +52,12 @@ __all__ = [
     "fetch_findings",
     "fetch_log",
     "gate_verdict",
+    "hotspots",
     "hotspots_answer",
     "hotspots_figures",
     "hotspots_findings",
     "over_budget",
+    "profile_diff",
     "profile_diff_answer",
     "profile_diff_figures",
     "profile_diff_findings",
@@ -67,6 +71,9 @@ __all__ = [
     "regressions_figures",
     "regressions_findings",
     "regressions_gate",
+    "roofline",
+    "roofline_answer",
+    "roofline_figures",
     "stability",
     "stability_answer",
     "stability_figures",

@@ -1,0 +1,1 @@
+"""From a `Trace` to the tables that answer questions about it."""
