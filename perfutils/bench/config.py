@@ -14,6 +14,7 @@ from perfutils.errors import InputError, suggest
 from perfutils.files import decode, locate, read_bytes
 
 Table = TypeVar("Table", bound=msgspec.Struct)
+_Size = Annotated[int, msgspec.Meta(ge=0)]
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,11 @@ class Settings:
     rtol: float | None = None
     atol: float | None = None
     percent_mismatch: float | None = None
+    max_error_pct: float | None = None
 
     def __post_init__(self) -> None:
         floors = {"rounds": 1, "test_times": 1, "threads": 1, "timeout": 0.001}
-        for name in (*floors, "warmup", "rtol", "atol", "percent_mismatch"):
+        for name in (*floors, "warmup", "rtol", "atol", "percent_mismatch", "max_error_pct"):
             value, floor = getattr(self, name), floors.get(name, 0)
             if value is not None and not floor <= value < float("inf"):
                 raise InputError(f"--{name.replace('_', '-')} is {value:g}. It must be a number from {floor:g} up.")
@@ -58,7 +60,7 @@ class _File(msgspec.Struct):
 
 class _Group(msgspec.Struct):
     models: list[str] | dict[str, str]
-    dims: dict[str, Annotated[int, msgspec.Meta(ge=0)]] = {}
+    dims: dict[str, _Size | Annotated[list[_Size], msgspec.Meta(min_length=1)]] = {}
 
 
 class _Provider(msgspec.Struct):

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from perfutils.bench.config import Settings
-from perfutils.bench.journal import Step
+from perfutils.bench.journal import Step, swept_models
 from perfutils.files import replacing
 from perfutils.formats import ep_perf
 from perfutils.formats.ep_perf import CPU, EP5, EP7
@@ -44,10 +44,11 @@ class _Group:
     def __init__(self, pairs: list[list[Step]], settings: Settings) -> None:
         self._settings = settings
         taken = {steps[0].provider for steps in pairs}  # Both CPU and ORT-CPUFp32 may have run.
-        self._pairs = {
-            (first.model, first.provider if first.column in taken else first.column): [first, *rest]
-            for first, *rest in pairs
-        }
+        swept, self._pairs = swept_models(steps[0].key for steps in pairs), {}
+        for steps in pairs:
+            (model, provider, setting), column = steps[0].key, steps[0].column
+            name = f"{model} ({setting})" if model in swept else model
+            self._pairs[name, provider if column in taken else column] = steps
         self._failed = {key: steps[-1].failure for key, steps in self._pairs.items() if steps[-1].failure}
         self._models = list(dict.fromkeys(model for model, _ in self._pairs))
         self._others = list(dict.fromkeys(ep for _, ep in self._pairs if ep not in EP7))

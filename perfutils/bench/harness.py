@@ -2,7 +2,9 @@
 
 import json
 import time
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +13,8 @@ import pandas as pd
 from perfutils.bench import machine
 from perfutils.bench.config import Settings
 from perfutils.bench.csvs import write_csvs
-from perfutils.bench.journal import Journal
-from perfutils.bench.models import Model
+from perfutils.bench.journal import Journal, swept_models
+from perfutils.bench.models import Model, swept
 from perfutils.bench.pair import Pair, ProfileReader
 from perfutils.bench.providers import Provider
 from perfutils.bench.workload import Workload
@@ -26,20 +28,32 @@ _ROWS_PER_SECOND = 10_000  # Small results are rewritten after every step, and l
 
 
 class Harness:
-    """A plan that has been checked for bad input, with nothing yet written. `labels` are from `check_labels`."""
+    """A plan that has been checked for bad input, with nothing yet written. `labels` are from `check_labels`.
+
+    `threads` is a number, or a list of them to sweep. With `variants`, the first model is the others' reference.
+    """
 
     def __init__(
-        self, models: list[Model], providers: list[Provider], settings: Settings, folder: Path, labels: dict[str, Any]
+        self,
+        models: list[Model],
+        providers: list[Provider],
+        settings: Settings,
+        folder: Path,
+        labels: dict[str, Any],
+        threads: int | list[int] | None = None,
+        variants: bool = False,
     ) -> None:
         self.journal, self._settings, self._labels = Journal(folder), settings, labels
-        self.workloads: dict[tuple[str, bool], Workload] = {}
-        self.pairs = []
-        for model in models:
-            for provider in providers:
-                key = (model.name, provider.needs_fp16_model and model.test_data_fp16 is not None)
-                if key not in self.workloads:
-                    self.workloads[key] = Workload(model, key[1], settings, self.journal.scratch)
-                self.pairs.append(Pair(self.workloads[key], provider, settings, labels))
+        self.workloads: list[Workload] = []
+        pairs, counts = {}, swept(threads)
+        for workload, provider in self._plan_variants(models, providers) if variants else self._plan(models, providers):
+            # A provider with threads of its own has one place in a sweep of them.
+            for count in [provider.threads] if provider.threads and len(counts) > 1 else counts:
+                pair = Pair(workload, provider, replace(settings, threads=count), labels)
+                pairs.setdefault(pair.key, pair)  # A size that a model does not have makes no new pair.
+        self.pairs, several = list(pairs.values()), swept_models(pairs)
+        for pair in self.pairs:
+            pair.swept = pair.key[0] in several
         self._check_dims()
 
     def run(self, read_profile: ProfileReader, resume: bool = False) -> pd.DataFrame:
@@ -71,6 +85,25 @@ class Harness:
                 )
             return self._save()
 
+    def _plan(self, models: list[Model], providers: list[Provider]) -> Iterator[tuple[Workload, Provider]]:
+        for model in (sized for model in models for sized in model.at_each_size()):
+            fp16_data = [provider.needs_fp16_model and model.test_data_fp16 is not None for provider in providers]
+            workloads = {fp16: self._workload(model, fp16) for fp16 in set(fp16_data)}
+            yield from zip(map(workloads.__getitem__, fp16_data), providers, strict=True)
+
+    def _plan_variants(self, models: list[Model], providers: list[Provider]) -> Iterator[tuple[Workload, Provider]]:
+        for sized in models[0].at_each_size():
+            if (reference := self._workload(sized)).failure:
+                raise InputError(f"--reference: {reference.failure.message}")
+            variants = [self._workload(replace(model, dims=sized.dims), reference=reference) for model in models[1:]]
+            for workload in (reference, *variants):
+                workload.context |= {"reference": sized.name, "reference_sha256": reference.signature.digest}
+            yield from product([reference, *variants], providers)
+
+    def _workload(self, model: Model, fp16_data: bool = False, reference: Workload | None = None) -> Workload:
+        self.workloads.append(Workload(model, fp16_data, self._settings, self.journal.scratch, reference))
+        return self.workloads[-1]
+
     def _schedule(self) -> list[tuple[int, Pair]]:
         """Every pair once in each round, so that drift hits all alike. Round 0 is the check."""
         rounds = 0 if self._settings.running_mode == "validate" else self._settings.rounds
@@ -79,7 +112,7 @@ class Harness:
     def _begin(self, resume: bool) -> None:
         journal = self.journal
         journal.load()
-        conflict, broken = self._conflict(), [workload.failure for workload in self.workloads.values()]
+        conflict, broken = self._conflict(), [workload.failure for workload in self.workloads]
         if all(broken) and (journal.folder / RESULTS).exists():  # A wrong path must not displace good results.
             raise InputError(str(broken[0]))
         if resume and conflict:
@@ -88,12 +121,15 @@ class Harness:
         validated = all(len(steps) == 1 and "--rtol" in steps[0].recipe for steps in journal.pairs.values())
         follows = validated and not conflict and all(pair.key in journal.pairs for pair in self.pairs)
         if not journal.pairs or not (resume or (follows and self._settings.running_mode == "benchmark")):
-            journal.start_afresh(workload.context["group"] for workload in self.workloads.values())
+            journal.start_afresh(workload.context["group"] for workload in self.workloads)
 
     def _conflict(self) -> str | None:
-        for pair in self.pairs:
-            now = json.loads(json.dumps(pair.recipe(timed=True)))
-            for step in self.journal.pairs.get(pair.key, []):
+        """A sweep may gain settings, but a setting that has gone was changed."""
+        planned = {key: pair for pair in self.pairs for key in (pair.key, pair.key[:2])}
+        for key, steps in self.journal.pairs.items():
+            pair = planned.get(key) or planned.get(key[:2])
+            now = json.loads(json.dumps(pair.recipe(timed=True))) if pair else {}
+            for step in steps:
                 for name in now.keys() & step.recipe.keys():
                     if now[name] != step.recipe[name]:
                         return f"{pair} ran with {name} {step.recipe[name]}, which is now {now[name]}"
@@ -108,9 +144,9 @@ class Harness:
         return results
 
     def _check_dims(self) -> None:
-        workloads = self.workloads.values()
+        workloads = self.workloads
         known = list(dict.fromkeys(name for workload in workloads for name in workload.dynamic))
-        for name, size in {name: size for one in workloads for name, size in one.model.dims.items()}.items():
+        for name, size in dict.fromkeys(item for one in workloads for item in one.model.dims.items()):
             if size < 0:
                 raise InputError(f"--dim {name}={size}: a size cannot be negative.")
             if name not in known and not any(workload.failure for workload in workloads):

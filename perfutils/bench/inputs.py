@@ -28,6 +28,7 @@ class Signature:
     table_rows: dict[str, int]  # For inputs that index a table, such as token ids.
     precision: str  # The lowest that the model computes in: fp32, fp16 or int8.
     digest: str
+    size_mib: float  # Of its file and of the external files that hold its weights.
 
     def axes(self, name: str) -> list[int | str]:
         """An input's fixed sizes, and the names of its dynamic ones. An unnamed one is called `input:axis`."""
@@ -67,6 +68,8 @@ def read_signature(path: Path) -> Signature:
                 rows[name] = min(rows.get(name, size), size)
     types = {one.data_type for one in graph.initializer} | {one.type.tensor_type.elem_type for one in graph.input}
     quantized = any(re.search("Quantize|QLinear|Integer|QGemm|QAttention|NBits", node.op_type) for node in graph.node)
+    external = {entry.value for one in graph.initializer for entry in one.external_data if entry.key == "location"}
+    files = [path, *(file for name in external if (file := path.parent / name).is_file())]
     return Signature(
         inputs={one.name: _copy(one.type) for one in graph.input if one.name not in weights},
         outputs={one.name: _copy(one.type) for one in graph.output},
@@ -74,6 +77,7 @@ def read_signature(path: Path) -> Signature:
         table_rows=rows,
         precision="int8" if quantized else "fp16" if onnx.TensorProto.FLOAT16 in types else "fp32",
         digest=hashlib.sha256(data).hexdigest()[:12],
+        size_mib=sum(file.stat().st_size for file in files) / 2**20,
     )
 
 

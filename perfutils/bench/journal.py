@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 from bisect import insort
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
@@ -32,6 +33,8 @@ UNITS = {
 }
 _LABELS = ["benchmark", "backend", "time", "run", "context", "tags"]
 
+Key = tuple[str, str, str]  # A pair's model, provider and setting.
+
 
 @dataclass
 class Step:
@@ -50,12 +53,20 @@ class Step:
     nodes: dict[str, int] = field(default_factory=dict)
     failure: list[str] | None = None  # Its kind and its message.
 
+    @property
+    def key(self) -> Key:
+        return self.model, self.provider, setting(self.recipe)
+
+    @property
+    def over_budget(self) -> bool:
+        return self.metrics.get("relative_output_error", [0])[0] > float(self.context.get("error_budget_pct", "inf"))
+
 
 class Journal:
     def __init__(self, folder: Path) -> None:
         self.folder, self._state = folder, folder.absolute() / ".bench"
         self.scratch = self._state / "scratch"
-        self.pairs: dict[tuple[str, str], list[Step]] = {}
+        self.pairs: dict[Key, list[Step]] = {}
         self._count = 0
 
     @property
@@ -82,7 +93,7 @@ class Journal:
             self._count = int(path.stem.removeprefix("step-"))
             try:
                 self._remember(Step(**json.loads(path.read_bytes())))
-            except (TypeError, ValueError):
+            except (KeyError, TypeError, ValueError):
                 warn(f"{path} is damaged, so that step counts as not done.")
 
     def add(self, step: Step) -> None:
@@ -122,7 +133,19 @@ class Journal:
         return apply_labels(results_table(frame), labels)
 
     def _remember(self, step: Step) -> None:
-        insort(self.pairs.setdefault((step.model, step.provider), []), step, key=lambda one: one.round)
+        insort(self.pairs.setdefault(step.key, []), step, key=lambda one: one.round)
+
+
+def setting(recipe: dict[str, Any]) -> str:
+    """What a sweep can vary, as in "batch=2, threads=4"."""
+    values = [*sorted(recipe["--dim"].items()), ("threads", recipe["--threads"])]
+    return ", ".join(f"{name}={value}" for name, value in values if value is not None)
+
+
+def swept_models(keys: Iterable[Key]) -> set[str]:
+    """The models that run at several settings."""
+    settings = Counter(model for model, _ in {(model, own) for model, _, own in keys})
+    return {model for model, count in settings.items() if count > 1}
 
 
 def file_name(name: str) -> str:

@@ -5,11 +5,14 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
+from typing import Any
 
 from perfutils.errors import InputError
 from perfutils.files import check_depth, decode, locate, read_bytes
 from perfutils.notes import warn
+from perfutils.words import listing
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,17 @@ class Model:
     path_fp16: Path | None = None
     test_data_fp16: Path | None = None
     group: str = "models"
-    dims: dict[str, int] = field(default_factory=dict)
+    dims: dict[str, Any] = field(default_factory=dict)  # For each name a size, or a list of sizes to sweep.
+
+    def at_each_size(self) -> list["Model"]:
+        """The model once for each combination of its sizes."""
+        sizes = product(*map(swept, self.dims.values()))
+        return [replace(self, dims=dict(zip(self.dims, each, strict=True))) for each in sizes]
+
+
+def swept(setting: Any) -> list[Any]:
+    """The distinct values of a setting that is one value or a list."""
+    return list(dict.fromkeys(setting)) if isinstance(setting, list) else [setting]
 
 
 def find_models(source: str, workspace: Path) -> list[Model]:
@@ -42,6 +55,21 @@ def find_models(source: str, workspace: Path) -> list[Model]:
     if not found:
         raise InputError(f"{path}: holds no model. Name an .onnx file, a model_list.json or a model folder.")
     return [replace(model, group=group or "models") for model in found]
+
+
+def reference_first(reference: str, models: list[Model], workspace: Path) -> list[Model]:
+    """`models`, led by the one of that path or name. A reference that is not among them is added."""
+    path = (workspace / locate(reference)).resolve()
+    found = [model for model in models if path in (model.path.resolve(), model.path.resolve().parent)]
+    found = found or [model for model in models if model.name == reference]
+    if not found and not path.exists():
+        raise InputError(
+            f"--reference {reference}: no such file or model. The models are {listing(m.name for m in models)}."
+        )
+    found = found or find_models(reference, workspace)
+    if len(paths := dict.fromkeys(model.path for model in found)) > 1:
+        raise InputError(f"--reference {reference} could be {listing(paths)}. Name one file.")
+    return [found[0], *(model for model in models if model.path.resolve() != found[0].path.resolve())]
 
 
 def distinct(models: list[Model]) -> list[Model]:

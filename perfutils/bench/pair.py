@@ -10,11 +10,11 @@ from typing import Any
 
 from perfutils.bench import trtexec
 from perfutils.bench.config import Settings
-from perfutils.bench.journal import UNITS, Step, file_name
+from perfutils.bench.journal import UNITS, Step, file_name, setting
 from perfutils.bench.process import checked, run_job
 from perfutils.bench.providers import TRTEXEC, Provider
 from perfutils.bench.validation import PRECISIONS, Tolerance, says_nothing, validate
-from perfutils.bench.worker import Failure, load_tensors
+from perfutils.bench.worker import Failure, Tensors, load_tensors
 from perfutils.bench.workload import Workload
 from perfutils.errors import InputError
 from perfutils.files import replacing
@@ -24,24 +24,28 @@ from perfutils.notes import warn
 ProfileReader = Callable[[Path], tuple[dict[str, float], dict[str, float]]]
 """From a profile to the milliseconds of one inference: by operator, and by provider."""
 
-REFERENCE = Provider("CPU", "CPU")
+CPU = Provider("CPU", "CPU")
 
 
 class Pair:
     def __init__(self, workload: Workload, provider: Provider, settings: Settings, labels: dict[str, Any]) -> None:
         self.workload, self.provider, self._settings = workload, provider, settings
-        self.key = (workload.model.name, provider.name)
         self._labels = {name: str(value) for name, value in labels.items()}
-        self._folder = workload.folder / "providers" / file_name(provider.name)
+        self.key = (workload.model.name, provider.name, setting(self.recipe(timed=False)))
+        self.swept = False  # Whether the model runs at other settings too.
+        self._folder = workload.folder / "providers" / file_name(f"{provider.name} {settings.threads}")
         self._infer_shapes = False
 
     def recipe(self, timed: bool) -> dict[str, Any]:
         """What a step depends on, by the name under which the user sets it."""
         names = ["graph_enablement", "threads", "trt_ep_options", "cuda_ep_options"]
-        names += ["rtol", "atol", "percent_mismatch"] if self._settings.running_mode != "benchmark" else []
+        names += (
+            ["rtol", "atol", "percent_mismatch", "max_error_pct"] if self._settings.running_mode != "benchmark" else []
+        )
         names += ["test_times", "input_data", "io_binding"] if timed else []
         return {f"--{name.replace('_', '-')}": getattr(self._settings, name) for name in names} | {
             "model file": self.workload.context.get("model_sha256"),
+            "--reference": self.workload.context.get("reference_sha256"),
             "provider settings": asdict(self.provider),
             "--dim": self.workload.tags,
             "labels": self._labels,
@@ -52,7 +56,7 @@ class Pair:
         tags, now = self._settings.tags() | self.workload.tags, datetime.now(UTC).isoformat()
         if self.provider.engine == TRTEXEC and not trtexec.times_transfers(self.provider):
             tags["transfers"] = "off"  # It is then another benchmark, and is ranked against no provider that copies.
-        step = Step(*self.key, number, now, tags, {}, self.recipe(number > 0), self.provider.harness_name)
+        step = Step(*self.key[:2], number, now, tags, {}, self.recipe(number > 0), self.provider.harness_name)
         result: dict[str, Any] = {}
         try:
             if self.workload.failure:
@@ -72,11 +76,18 @@ class Pair:
         return step
 
     def __str__(self) -> str:
-        return " on ".join(self.key)
+        return " on ".join(self.key[:2]) + (f" ({self.key[2]})" if self.swept else "")
 
     @property
     def _profile(self) -> str:
-        return f"{PROFILES}/{file_name(self.key[0])}/{file_name(self.key[1])}.json"
+        model, provider, own = self.key
+        name = f"{provider}_{own.replace('=', '-').replace(', ', '_')}" if self.swept else provider
+        return f"{PROFILES}/{file_name(model)}/{file_name(name)}.json"
+
+    @property
+    def _tolerance(self) -> Tolerance:
+        precision = max(self.workload.signature.precision, self.provider.precision, key=list(PRECISIONS).index)
+        return Tolerance(precision, self._settings.rtol, self._settings.atol, self._settings.percent_mismatch)
 
     def _context(self) -> dict[str, str]:
         provider, settings = self.provider, self._settings
@@ -88,6 +99,9 @@ class Pair:
         }
         own = {name: value for name, value in own.items() if value} | options[provider.runtime_name]
         context = {"provider": provider.engine, "provider_settings": json.dumps(own, sort_keys=True) if own else ""}
+        if not self.workload.failure:
+            budget = self._tolerance.budget_pct if settings.max_error_pct is None else settings.max_error_pct
+            context["error_budget_pct"] = f"{budget:g}"
         if provider.engine == TRTEXEC:
             return context | {"transfers": "on" if trtexec.times_transfers(provider) else "off"}
         return context | ({"profile": self._profile} if settings.profile else {})
@@ -101,17 +115,22 @@ class Pair:
             model = workload.model.path_fp16 or workload.converted(model, "fp16")
         if self._infer_shapes:
             model = workload.converted(model, "shapes")
-        result = self._run_session(self.provider, model, calls, self._folder)
+        result = self._run_session(workload, self.provider, model, calls, self._folder)
         kind, message = result.get("failure", ("", ""))
         if "shape inference" in message.lower() and "nodes" not in result and not self._infer_shapes:
             self._infer_shapes = True
             return self._measure(calls)
         if kind == "runtime error" and "nodes" in result and "latency" not in result and not workload.test_sets:
-            remedy = "set --dim or give it test data" if workload.dynamic else "give it test data"
-            result["failure"][1] += f" Its inputs were made up: {workload.context['inputs']}. If unfit, {remedy}."
+            remedy = (
+                "set --dim or give it test data" if (workload.reference or workload).dynamic else "give it test data"
+            )
+            origin = "are the reference's" if workload.reference else "were made up"
+            result["failure"][1] += f" Its inputs {origin}: {workload.context['inputs']}. If unfit, {remedy}."
         return result
 
-    def _run_session(self, provider: Provider, model: Path, calls: int, folder: Path) -> dict[str, Any]:
+    def _run_session(
+        self, workload: Workload, provider: Provider, model: Path, calls: int, folder: Path
+    ) -> dict[str, Any]:
         settings = self._settings
         threads = provider.threads or settings.threads
         job = {
@@ -121,8 +140,8 @@ class Pair:
             "library": provider.library,
             "optimization": provider.optimization or settings.graph_enablement,
             "threads": threads,
-            "inputs": str(self.workload.inputs),
-            "timed_inputs": str(self.workload.timed_inputs),
+            "inputs": str(workload.inputs),
+            "timed_inputs": str(workload.timed_inputs),
             "calls": calls,
             "warmup": settings.warmup,
             "io_binding": settings.io_binding,
@@ -131,30 +150,33 @@ class Pair:
         return run_job(job, folder, settings.timeout, provider.python, gpu=bool(calls) and settings.track_memory)
 
     def _validate(self) -> dict[str, float]:
-        outputs, expected, settings = self._folder / "outputs.npz", self.workload.expected, self._settings
-        if not outputs.exists():
+        """The provider must give the model's own outputs. A variant's error is then measured against its reference."""
+        if not (path := self._folder / "outputs.npz").exists():
             warn(f"{self}: was not validated, because trtexec exported no usable outputs.")
             return {}
-        if not expected.exists():
-            shutil.copyfile(self._reference_outputs(), partial := expected.with_suffix(".partial"))
-            partial.replace(expected)
-            if says_nothing(load_tensors(expected)):
-                warn(f"{self.key[0]}: its outputs are all zero or NaN, so validation proves little. Give it test data.")
-        precision = max(self.workload.signature.precision, self.provider.precision, key=list(PRECISIONS).index)
-        tolerance = Tolerance(precision, settings.rtol, settings.atol, settings.percent_mismatch)
-        return validate(load_tensors(outputs), load_tensors(expected), tolerance)
+        outputs = load_tensors(path)
+        errors = validate(outputs, self._expected(self.workload), self._tolerance)
+        if reference := self.workload.reference:
+            errors = validate(outputs, self._expected(reference), replace(self._tolerance, enforced=False))
+        return errors
 
-    def _reference_outputs(self) -> Path:
+    def _expected(self, workload: Workload) -> list[Tensors]:
         """With no expected outputs in the test data, those of the stock CPU provider stand in."""
-        if replace(self.provider, name=REFERENCE.name, custom=False) == REFERENCE:
-            return self._folder / "outputs.npz"
-        folder = self.workload.folder / "reference"
-        try:
-            checked(self._run_session(REFERENCE, self.workload.model.path, 0, folder))
-        except Failure as failure:
-            advice = "Give the model test data with outputs, or skip validation with -r benchmark."
-            raise Failure("no reference", f"the CPU provider gave no outputs ({failure}). {advice}") from failure
-        return folder / "outputs.npz"
+        if not workload.expected.exists():
+            folder, name = self._folder, workload.model.name
+            if workload is not self.workload or replace(self.provider, name=CPU.name, custom=False) != CPU:
+                folder = workload.folder / "reference"
+                try:
+                    checked(self._run_session(workload, CPU, workload.model.path, 0, folder))
+                except Failure as failure:
+                    cause = f"the CPU provider gave no outputs ({failure})"
+                    advice = f"Give {name} test data with outputs, or skip validation with -r benchmark."
+                    raise Failure("no reference", f"{cause}. {advice}") from failure
+            shutil.copyfile(folder / "outputs.npz", partial := workload.expected.with_suffix(".partial"))
+            partial.replace(workload.expected)
+            if says_nothing(load_tensors(workload.expected)):
+                warn(f"{name}: its outputs are all zero or NaN, so validation proves little. Give it test data.")
+        return load_tensors(workload.expected)
 
     def _record(self, step: Step, result: dict[str, Any], output: Path, read_profile: ProfileReader) -> None:
         name, step.nodes = self.provider.runtime_name, result.get("nodes", {})

@@ -4,21 +4,26 @@ import shlex
 from statistics import median
 
 from perfutils.bench.harness import Harness
-from perfutils.bench.journal import Step
+from perfutils.bench.journal import Step, swept_models
+from perfutils.words import percent
 
 
 def describe(harness: Harness) -> str:
     """A line for each pair, the sizes that were assumed, and where the results are."""
-    pairs, lines = harness.journal.pairs, []
-    widths = [max(len(key[place]) for key in pairs) for place in (0, 1)]
-    for (model, provider), steps in pairs.items():
-        lines.append(f"{model:{widths[0]}}  {provider:{widths[1]}}  {_outcome(steps)}")
-    assumed = {name: size for workload in harness.workloads.values() for name, size in workload.assumed_sizes().items()}
+    pairs, swept = harness.journal.pairs, swept_models(harness.journal.pairs)
+    rows = [(model, provider, setting if model in swept else "") for model, provider, setting in pairs]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = [
+        "  ".join([*(text.ljust(width) for text, width in zip(row, widths, strict=True) if width), _outcome(steps)])
+        for row, steps in zip(rows, pairs.values(), strict=True)
+    ]
+    assumed = {name: size for workload in harness.workloads for name, size in workload.assumed_sizes().items()}
     if assumed:
         sizes = ", ".join(f"{name}={size}" for name, size in assumed.items())
         lines.append(f"\nAssumed {sizes}. --dim name=N sets a dynamic size.")
     folder = str(harness.journal.folder)
     lines.append(f"\nThe results are in {folder}. For a report: perfutils providers {shlex.quote(folder)}")
+    lines += [f"For the sweep: perfutils scaling {shlex.quote(folder)}"] if swept else []
     return "\n".join(lines)
 
 
@@ -33,6 +38,14 @@ def _outcome(steps: list[Step]) -> str:
         parts[0] += f" ({len(medians)} rounds, {min(medians):.4g} to {max(medians):.4g})"
     if (share := steps[0].metrics.get("provider_node_share", [100])[0]) < 100:
         parts.append(f"took {share:.3g}% of the nodes")
-    if "max_output_error" not in steps[0].metrics:
+    check = steps[0]
+    if "max_output_error" not in check.metrics:
         parts.append("not validated")
-    return f"Pass  {', '.join(parts)}".rstrip()
+    elif check.over_budget or check.context.get("reference", check.model) != check.model:
+        parts.append(
+            f"{percent(check.metrics['relative_output_error'][0])} off {check.context.get('reference', 'the expected outputs')}"
+        )
+        parts += [f"over its budget of {check.context['error_budget_pct']}%"] if check.over_budget else []
+    elif check.context.get("expected_from") == "CPU provider" and check.context["precision"] != "fp32":
+        parts.append("accuracy not checked: name the original with --reference")
+    return f"{'Inaccurate' if check.over_budget else 'Pass'}  {', '.join(parts)}".rstrip()

@@ -24,12 +24,20 @@ class Tolerance:
     rtol: float | None = None
     atol: float | None = None
     percent_mismatch: float | None = None
+    enforced: bool = True  # If not, the error is only measured, and nothing fails but what has no size, such as NaN.
+
+    @property
+    def budget_pct(self) -> float:
+        """The relative tolerance, as a limit on the error of an output as a whole."""
+        return 100 * (PRECISIONS[self.precision][0] if self.rtol is None else self.rtol)
 
 
 def validate(actual: list[Tensors], expected: list[Tensors], tolerance: Tolerance) -> dict[str, float]:
     """The largest error of any value, and of any output as a percentage of its norm. Wrong outputs are a `Failure`."""
     errors = [(0.0, 0.0)]
     for number, (got, wanted) in enumerate(zip(actual, expected, strict=False)):
+        if len(got) == len(wanted) and got.keys().isdisjoint(wanted):  # Converters rename outputs, and keep the order.
+            got = dict(zip(wanted, got.values(), strict=True))
         for name, value in wanted.items():
             place = f"output {name}" + (f" of test set {number}" if len(expected) > 1 else "")
             if name not in got:
@@ -70,17 +78,20 @@ def _compare(actual: np.ndarray, expected: np.ndarray, tolerance: Tolerance, pla
     finite = np.isfinite(got) & np.isfinite(wanted)
     gap = np.where(finite, np.abs(got - wanted), 0.0)
     norm = float(np.linalg.norm(wanted[finite]))
-    relative = float(np.linalg.norm(gap)) / norm if norm else 0.0
+    scale = norm / np.sqrt(finite.sum()) if norm else 1e-3  # The root mean square.
 
     usual, allowed = PRECISIONS[tolerance.precision]
     measured = expected.dtype.kind == "f" or (
         tolerance.precision == "int8" and expected.dtype.kind in "iu" and expected.itemsize == 1
     )
     default = usual if measured else 0.0  # Labels and indices are right or wrong.
+    relative = float(np.linalg.norm(gap) / scale / np.sqrt(max(finite.sum(), 1)) if measured else 1 - same.mean())
     rtol = default if tolerance.rtol is None else tolerance.rtol
-    atol = default * (norm / np.sqrt(finite.sum()) if norm else 1e-3) if tolerance.atol is None else tolerance.atol
+    atol = default * scale if tolerance.atol is None else tolerance.atol
     wrong = ~same & ~(finite & (gap <= atol + rtol * np.abs(wanted)) & bool(rtol or atol))
-    if tolerance.percent_mismatch is not None:
+    if not tolerance.enforced:
+        wrong, allowed = wrong & ~finite, 0.0
+    elif tolerance.percent_mismatch is not None:
         allowed = tolerance.percent_mismatch
     elif (measured and relative > 3 * usual) or (wrong & ~finite).any():
         allowed = 0.0  # A few values may be off, but not the few that carry the answer, as in a softmax.
@@ -90,6 +101,6 @@ def _compare(actual: np.ndarray, expected: np.ndarray, tolerance: Tolerance, pla
             WRONG_OUTPUT,
             f"{place}: {wrong.sum():,} of {wrong.size:,} values mismatch (rtol {rtol:.3g}, atol {atol:.3g}); "
             f"the worst is {got[worst]:.6g} where {wanted[worst]:.6g} is expected. "
-            "If that is acceptable, set --rtol, --atol or --percent-mismatch.",
+            + ("If that is acceptable, set --rtol, --atol or --percent-mismatch." * tolerance.enforced),
         )
     return float(gap.max()), relative

@@ -8,19 +8,24 @@ from perfutils.bench.config import Settings
 from perfutils.bench.journal import file_name
 from perfutils.bench.models import Model
 from perfutils.bench.process import checked, run_job
-from perfutils.bench.worker import Failure, Tensors, save_tensors
+from perfutils.bench.worker import Failure, Tensors, load_tensors, save_tensors
 from perfutils.notes import warn
 
 
 class Workload:
-    """Each file is made in the scratch folder when first wanted, and never beside the model."""
+    """Each file is made in the scratch folder when first wanted, and never beside the model.
 
-    def __init__(self, model: Model, fp16_data: bool, settings: Settings, scratch: Path) -> None:
-        self.model, self._settings = model, settings
-        self._test_data = model.test_data_fp16 if fp16_data else model.test_data
-        self.folder = scratch / file_name(model.name) / ("fp16" if fp16_data else "fp32")
+    A variant has a `reference`, whose inputs and sizes it takes in place of its own.
+    """
+
+    def __init__(
+        self, model: Model, fp16_data: bool, settings: Settings, scratch: Path, reference: "Workload | None" = None
+    ) -> None:
+        self.model, self._settings, self.reference = model, settings, reference
+        self._test_data = None if reference else model.test_data_fp16 if fp16_data else model.test_data
+        self.folder = scratch / file_name(f"{model.name} {model.dims}") / ("fp16" if fp16_data else "fp32")
         self.expected = self.folder / "expected.npz"
-        self.tags, self.context = dict(model.dims), {"group": file_name(model.group)}
+        self.tags, self.context = dict(reference.tags if reference else model.dims), {"group": file_name(model.group)}
         self.failure: Failure | None = None
         self.dynamic: list[str] = []
         try:
@@ -31,9 +36,11 @@ class Workload:
             return
         if self._test_data and not self.test_sets:
             warn(f"{self._test_data}: holds no test_data_set_N/input_K.pb, so inputs for {model.name} are generated.")
-        self.dynamic = [] if self.test_sets else self.signature.dynamic()
-        self.tags = {name: size for name, size in model.dims.items() if name in self.dynamic}
-        self.context["model_sha256"] = self.signature.digest
+        if not reference:
+            self.dynamic = [] if self.test_sets else self.signature.dynamic()
+            self.tags = {name: size for name, size in model.dims.items() if name in self.dynamic}
+        self.context |= {"model_sha256": self.signature.digest, "precision": self.signature.precision}
+        self.context["model_size_mib"] = f"{self.signature.size_mib:.6g}"
 
     @cached_property
     def inputs(self) -> Path:
@@ -42,7 +49,10 @@ class Workload:
         signature = self.signature
         feeds = [inputs.read_test_set(one, "input", signature.inputs, signature.optional) for one in self.test_sets]
         outputs = [inputs.read_test_set(one, "output", signature.outputs, {}) for one in self.test_sets]
+        if self.reference:
+            feeds = [inputs.conform(feed, signature) for feed in load_tensors(self.reference.inputs)]
         feeds = feeds or [inputs.generate(signature, self.model.dims)]
+        self.context["expected_from"] = "test data" if any(outputs) else "CPU provider"
         if any(outputs):
             save_tensors(self.expected, outputs)
         self.context["inputs"] = "; ".join(f"{name} {_shape(value)}" for name, value in feeds[0].items())

@@ -5,6 +5,7 @@ import math
 import re
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -87,13 +88,26 @@ def _take(queue: deque[str], parameter: Parameter, flag: str) -> list[str]:
 
 
 def _store(given: dict[str, Any], parameter: Parameter, values: list[str]) -> None:
-    if parameter.shape == "list":
+    if "sweep" in parameter.marks and parameter.shape == "dict":
+        for name, text in (pair for value in values for pair in _pairs(replace(parameter, kind=str), value).items()):
+            given.setdefault(parameter.name, {}).setdefault(name, []).extend(_swept(parameter, text))
+    elif "sweep" in parameter.marks:
+        given.setdefault(parameter.name, []).extend(_swept(parameter, values[0]))
+    elif parameter.shape == "list":
         given.setdefault(parameter.name, []).extend(_convert(parameter, value) for value in values)
     elif parameter.shape == "dict":
         for value in values:
             given.setdefault(parameter.name, {}).update(_pairs(parameter, value))
     elif given.setdefault(parameter.name, value := _convert(parameter, values[0])) != value:
         raise InputError(f"{parameter.flag} takes one value, and was given {given[parameter.name]} and {value}.")
+
+
+def _swept(parameter: Parameter, text: str) -> list[Any]:
+    if re.search(r",0\d\d\b", text):
+        raise InputError(
+            f"{parameter.flag}: commas part the values of a sweep, so write {text} with no thousands mark."
+        )
+    return [_convert(parameter, part) for part in text.strip("[]").split(",")]
 
 
 def _pairs(parameter: Parameter, text: str) -> dict[str, Any]:

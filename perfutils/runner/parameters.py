@@ -4,7 +4,8 @@
 
 The annotation gives the parsing, the comment the help, and its closing bracket the aliases, the choices (`csv|json`,
 since papermill cannot read a `Literal`) and these words: `positional`; `required`; `input` (the command line needs at
-least one of the parameters so marked); and `bare` (a list whose flag may stand alone, for an empty list).
+least one of the parameters so marked); `bare` (a list whose flag may stand alone, for an empty list); and `sweep`
+(a number that commas or a repeated flag turn into a list).
 """
 
 import ast
@@ -17,7 +18,7 @@ from typing import Any, Literal
 from perfutils.errors import InputError
 
 _SCALARS: dict[str, type] = {"str": str, "int": int, "float": float, "bool": bool}
-_MARK = r"(?:positional|required|input|bare|--?[A-Za-z][\w-]*|[\w.-]+(?:\|[\w.-]+)+)"
+_MARK = r"(?:positional|required|input|bare|sweep|--?[A-Za-z][\w-]*|[\w.-]+(?:\|[\w.-]+)+)"
 _BRACKET = re.compile(rf"\s*\[({_MARK}(?:[,\s]+{_MARK})*)\]\s*$")
 
 Shape = Literal["one", "list", "dict"]

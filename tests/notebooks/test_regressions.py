@@ -17,7 +17,7 @@ def store(tmp_path_factory):
             operator("Conv", conv, benchmark=NAME),
             operator("Add", add, benchmark=NAME),
             rows(levels((40, 100)) + np.arange(40) / 2, "drifting"),
-            rows(levels((39, 5), (1, 9)), "spiked"),
+            rows(levels((39, 5), (1, 5.4)), "spiked"),
             rows(levels((20, 5)), "stopped"),
         )
     )

@@ -1,3 +1,4 @@
+import re
 import pandas as pd
 import pytest
 
@@ -30,7 +31,7 @@ def test_the_workbook_reproduces_executorch(phones, shared):
 
 def test_the_highest_verbose_level_prints_groups_pairs_and_every_series(phones):
     assert "mean_score" in phones.stdout and "reference_score" in phones.stdout
-    assert phones.stdout.count("Five runs a side find") == 31
+    assert len(re.findall(r"Five runs a side find a change of \S+%(?! or less)", " ".join(phones.stdout.split()))) == 31
 
 
 def test_a_low_score_fails_the_gate_and_the_report_is_still_written(gated):

@@ -49,7 +49,7 @@ class ProfileDiff:
     def operators(self) -> pd.DataFrame:
         """Host self time by `op`. `status` is added or removed where only one side has the operator.
 
-        The verdict is *moved* where most of an operator's change is work that went to or came from another.
+        `moved` is True where most of an operator's change is work that went to or came from another.
         """
         table, moves = self._compare("nodes", ["op"]), self.moved_work
         given, taken = (
@@ -57,11 +57,7 @@ class ProfileDiff:
             for side in ("baseline", "candidate")
         )
         moved = table["op"].map(given).fillna(0) + table["op"].map(taken).fillna(0) > table["change_us"].abs() / 2
-        return table.assign(
-            verdict=table["verdict"].mask(
-                moved & ~np.isclose(table["baseline_count"], table["candidate_count"]), "moved"
-            )
-        )
+        return table.assign(moved=moved & ~np.isclose(table["baseline_count"], table["candidate_count"]))
 
     @cached_property
     def moved_work(self) -> pd.DataFrame:

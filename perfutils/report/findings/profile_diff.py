@@ -28,20 +28,18 @@ def profile_diff_answer(diff: ProfileDiff) -> str:
         "equivalent": f"The two are equally fast, within {percent(diff.tolerance_pct)}: from {times}.",
         "inconclusive": f"The time went from {times}, which may be only the noise between two sessions.",
     }[whole["verdict"]]
-    untested = (
-        whole["verdict"] == "inconclusive" and min(len(diff.baseline.selected), len(diff.candidate.selected)) == 1
-    )
-    if untested:
+    untested = min(len(diff.baseline.selected), len(diff.candidate.selected)) == 1
+    if untested and whole["verdict"] == "inconclusive":
         largest = operators.loc[operators["change_us"].abs().nlargest(3).index].query("change_us != 0")
         parts = listing(f"{name(row.op)} ({_signed(row.change_us)})" for row in largest.itertuples())
-        text = f"The time went from {times}. A side has only one run or one mean, so noise was not checked."
-        text += f" The largest differences are in {parts}." * bool(parts)
+        text = f"The time went from {times}." + f" The largest differences are in {parts}." * bool(parts)
+    text += " A side has only one run or one mean, so noise was not checked." * untested
     directions = [("regressed", "More"), ("improved", "Less")]
     for verdict, word in directions if whole["change_us"] > 0 else reversed(directions):
-        if len(rows := operators[operators["verdict"] == verdict]):
+        if len(rows := operators[(operators["verdict"] == verdict) & ~operators["moved"]]):
             text += f" {word} time goes to {listing(map(_operator, rows.itertuples()))}."
     text += "".join(f" {finding.headline}" for finding in moved_work(diff, most=2))
-    if not untested and not operators["verdict"].isin([*_DECIDED, "moved"]).any():
+    if not untested and not (operators["verdict"].isin(_DECIDED) | operators["moved"]).any():
         text += " No operator's self time clearly changed."
     outside = whole["change_us"] - operators["change_us"].sum()
     if abs(outside) > 0.05 * max(whole["baseline_us"], whole["candidate_us"]):
@@ -86,6 +84,7 @@ def changed_operators(diff: ProfileDiff, *, min_pct: float = 1, most: int = 5) -
     for table, what in ((diff.operators, "self time"), (diff.device_operators, "device time")):
         changed = table[table["verdict"].isin(_DECIDED) & (table["status"] == "")]
         if what == "self time":  # A node that moved to a GPU only seems quick, as its time is that of the launch.
+            changed = changed[~changed["moved"]]
             changed = changed[
                 (changed["change_us"] > 0) | ~changed["op"].isin(diff.nodes.query("status == 'moved'")["op"])
             ]
