@@ -1,15 +1,22 @@
-"""Progress bars, shown only where somebody is watching."""
+"""Progress bars, shown where somebody is watching. Long work also writes lines to a log."""
 
+import io
+import math
 import os
 import sys
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TextIO
 
+from perfutils.words import visible
+
 TERMINAL_VARIABLE = "PERFUTILS_TERMINAL"
 """The runner names its terminal here, since a kernel's own stderr goes into the notebook."""
+
+LOG_INTERVAL = 30.0  # Seconds between lines.
 
 _LOCK = threading.RLock()
 
@@ -31,6 +38,37 @@ def progress(total: float | None, label: str, unit: str = "it") -> Any:
         delay=0.5,
         leave=False,
     )
+
+
+@contextmanager
+def long_progress(total: float | None, label: str, unit: str) -> Iterator[Any]:
+    """`progress` for steps that take minutes: its clock keeps running, and a log gets its state as a line."""
+    from tqdm import tqdm
+
+    tqdm.set_lock(_LOCK)
+    watched, done = sys.stderr.isatty(), threading.Event()
+    layout = "{desc}: {n_fmt}" + (" of {total_fmt}" if total else "") + " {unit}s in {elapsed}{postfix}"
+    unseen = tqdm(total=total, desc=label, unit=unit, file=io.StringIO(), bar_format=layout, delay=math.inf)
+    with progress(total, label, unit) if watched else unseen as bar:
+
+        def keep_showing() -> None:
+            while not done.wait(1 if watched else LOG_INTERVAL):
+                bar.refresh() if watched else say(str(bar))
+
+        thread = threading.Thread(target=keep_showing, daemon=True)
+        thread.start()
+        try:
+            yield bar
+        finally:
+            done.set()
+            thread.join()
+
+
+def say(text: str) -> None:
+    """A line of progress on stderr, above any bar."""
+    from tqdm import tqdm
+
+    tqdm.write(visible(text), file=sys.stderr)
 
 
 @cache

@@ -1,6 +1,6 @@
 """Record the samples in perfutils/samples with ONNX Runtime. Use an otherwise idle machine; it takes ten minutes.
 
-./run python benchmarks/recording/record.py [profiles] [decoder] [history] [commits] [providers]
+./run python benchmarks/recording/record.py [profiles] [decoder] [history] [commits] [providers] [sweep]
 """
 
 import gzip
@@ -179,8 +179,15 @@ def providers(scratch: Path) -> None:
     save(results, "providers/results.parquet")
 
 
+def sweep(scratch: Path) -> None:
+    """MiniLM and its int8 variant at six batch sizes."""
+    settings = ["-e", "CPU", "--threads", 1, "-t", 10, "--rounds", 4, "--no-profile", "--reference", minilm()]
+    sizes = ["--dim", "sequence_length=16", "--dim", "batch_size=1,2,4,8,16,32"]
+    save(bench(scratch / "result", "-m", minilm(quantized=True), *settings, *sizes), "sweep.parquet")
+
+
 if __name__ == "__main__":
-    recordings = {function.__name__: function for function in (profiles, decoder, history, commits, providers)}
+    recordings = {function.__name__: function for function in (profiles, decoder, history, commits, providers, sweep)}
     for chosen in sys.argv[1:] or recordings:
         with tempfile.TemporaryDirectory() as folder:
             recordings[chosen](Path(folder))

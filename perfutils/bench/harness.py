@@ -13,7 +13,7 @@ import pandas as pd
 from perfutils.bench import machine
 from perfutils.bench.config import Settings
 from perfutils.bench.csvs import write_csvs
-from perfutils.bench.journal import Journal, swept_models
+from perfutils.bench.journal import Journal, Key, swept_models
 from perfutils.bench.models import Model, swept
 from perfutils.bench.pair import Pair, ProfileReader
 from perfutils.bench.providers import Provider
@@ -22,7 +22,7 @@ from perfutils.errors import InputError, suggest
 from perfutils.files import replacing
 from perfutils.formats.ep_perf import RESULTS
 from perfutils.notes import warn
-from perfutils.progress import progress
+from perfutils.progress import long_progress
 
 _ROWS_PER_SECOND = 10_000  # Small results are rewritten after every step, and large ones less often.
 
@@ -45,7 +45,8 @@ class Harness:
     ) -> None:
         self.journal, self._settings, self._labels = Journal(folder), settings, labels
         self.workloads: list[Workload] = []
-        pairs, counts = {}, swept(threads)
+        pairs: dict[Key, Pair] = {}
+        counts = swept(threads)
         for workload, provider in self._plan_variants(models, providers) if variants else self._plan(models, providers):
             # A provider with threads of its own has one place in a sweep of them.
             for count in [provider.threads] if provider.threads and len(counts) > 1 else counts:
@@ -63,7 +64,7 @@ class Harness:
             self._begin(resume)
             schedule, next_save = self._schedule(), 0.0
             try:
-                with progress(len(schedule), "Benchmarking", "step") as bar:
+                with long_progress(len(schedule), "Benchmarking", "step") as bar:
                     for number, pair in schedule:
                         done = journal.pairs.get(pair.key, [])
                         if not any(step.failure or step.round == number for step in done):
@@ -86,7 +87,7 @@ class Harness:
             return self._save()
 
     def _plan(self, models: list[Model], providers: list[Provider]) -> Iterator[tuple[Workload, Provider]]:
-        for model in (sized for model in models for sized in model.at_each_size()):
+        for model in (sized for one in models for sized in one.at_each_size()):
             fp16_data = [provider.needs_fp16_model and model.test_data_fp16 is not None for provider in providers]
             workloads = {fp16: self._workload(model, fp16) for fp16 in set(fp16_data)}
             yield from zip(map(workloads.__getitem__, fp16_data), providers, strict=True)

@@ -67,7 +67,9 @@ def read_signature(path: Path) -> Signature:
             if not any(attribute.i for attribute in node.attribute):
                 rows[name] = min(rows.get(name, size), size)
     types = {one.data_type for one in graph.initializer} | {one.type.tensor_type.elem_type for one in graph.input}
-    quantized = any(re.search("Quantize|QLinear|Integer|QGemm|QAttention|NBits", node.op_type) for node in graph.node)
+    quantized = any(
+        re.search("[Qq]uantize|QLinear|Integer|QGemm|QAttention|NBits", node.op_type) for node in graph.node
+    )
     external = {entry.value for one in graph.initializer for entry in one.external_data if entry.key == "location"}
     files = [path, *(file for name in external if (file := path.parent / name).is_file())]
     return Signature(

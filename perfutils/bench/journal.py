@@ -77,16 +77,12 @@ class Journal:
     def opened(self) -> Iterator[None]:
         """Hold the folder against other runs of bench, and clear away the scratch files afterwards."""
         self._state.mkdir(parents=True, exist_ok=True)
-        lock = self._state / "lock"
-        if holder := _holder(lock):
-            raise InputError(f"{self.folder}: process {holder} is benchmarking into it. Wait, or name another with -o.")
-        lock.write_text(_identify(psutil.Process()), "utf-8")
-        shutil.rmtree(self.scratch, ignore_errors=True)  # A killed run leaves them behind.
-        try:
-            yield
-        finally:
-            shutil.rmtree(self.scratch, ignore_errors=True)
-            lock.unlink(missing_ok=True)
+        with locked(self._state / "lock", self.folder, "-o"):
+            shutil.rmtree(self.scratch, ignore_errors=True)  # A killed run leaves them behind.
+            try:
+                yield
+            finally:
+                shutil.rmtree(self.scratch, ignore_errors=True)
 
     def load(self) -> None:
         for path in sorted(self._state.glob("step-*.json")):
@@ -166,14 +162,27 @@ def _rows(step: Step, metrics: dict[str, list[float]]) -> list[tuple[Any, ...]]:
     return rows
 
 
-def _identify(process: psutil.Process) -> str:
+@contextmanager
+def locked(lock: Path, folder: Path, flag: str) -> Iterator[None]:
+    """Hold `folder`, which `flag` named, against other processes."""
+    if pid := holder(lock):
+        raise InputError(f"{folder}: process {pid} is benchmarking into it. Wait, or name another with {flag}.")
+    lock.write_text(identify(), "utf-8")
+    try:
+        yield
+    finally:
+        lock.unlink(missing_ok=True)
+
+
+def identify(pid: int | None = None) -> str:
+    process = psutil.Process(pid)
     return json.dumps([process.pid, process.create_time()])
 
 
-def _holder(lock: Path) -> int | None:
+def holder(lock: Path) -> int | None:
     """The process that wrote the lock, if it still runs."""
     with suppress(OSError, ValueError, psutil.Error):
         process = psutil.Process(json.loads(text := lock.read_text("utf-8"))[0])
-        if process.status() != psutil.STATUS_ZOMBIE and _identify(process) == text:
+        if process.status() != psutil.STATUS_ZOMBIE and identify(process.pid) == text:
             return process.pid
     return None

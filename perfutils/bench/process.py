@@ -68,9 +68,9 @@ def describe_exit(status: int) -> str:
     return f"ended with status {status}"
 
 
-def last_words(folder: Path) -> str:
+def last_words(folder: Path, name: str = LOG) -> str:
     """The end of the log, preferring its errors, without colours and time stamps."""
-    with (folder / LOG).open("rb") as log:
+    with (folder / name).open("rb") as log:
         log.seek(max(0, log.seek(0, os.SEEK_END) - 16384))
         text = re.sub(r"\x1b\[[\d;]*m|\d{4}-\d\d-\d\d [\d:.]+ |\[[\d/]+-[\d:]+\] ", "", decode(log.read()))
     lines = [line.strip() for line in text.splitlines() if line.strip()]

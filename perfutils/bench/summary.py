@@ -43,7 +43,8 @@ def _outcome(steps: list[Step]) -> str:
         parts.append("not validated")
     elif check.over_budget or check.context.get("reference", check.model) != check.model:
         parts.append(
-            f"{percent(check.metrics['relative_output_error'][0])} off {check.context.get('reference', 'the expected outputs')}"
+            f"{percent(check.metrics['relative_output_error'][0])} off "
+            f"{check.context.get('reference', 'the expected outputs')}"
         )
         parts += [f"over its budget of {check.context['error_budget_pct']}%"] if check.over_budget else []
     elif check.context.get("expected_from") == "CPU provider" and check.context["precision"] != "fp32":

@@ -25,7 +25,8 @@ class Workload:
         self._test_data = None if reference else model.test_data_fp16 if fp16_data else model.test_data
         self.folder = scratch / file_name(f"{model.name} {model.dims}") / ("fp16" if fp16_data else "fp32")
         self.expected = self.folder / "expected.npz"
-        self.tags, self.context = dict(reference.tags if reference else model.dims), {"group": file_name(model.group)}
+        self.tags: dict[str, int] = dict(reference.tags if reference else model.dims)
+        self.context = {"group": file_name(model.group)}
         self.failure: Failure | None = None
         self.dynamic: list[str] = []
         try:

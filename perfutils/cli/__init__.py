@@ -22,6 +22,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:
         _spare_address_space()
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # A cancelled CI job cleans up as Ctrl-C does.
+        if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # Not under nohup.
+            signal.signal(signal.SIGHUP, signal.default_int_handler)
     previous = notes.listen(terminal.Warnings())
     try:
         status = dispatch([word for word in words if word.lower() != "--debug"])

@@ -1,6 +1,7 @@
 """Finds the command that a command line names, and runs it."""
 
 import ast
+import inspect
 import re
 from contextlib import suppress
 from importlib import import_module
@@ -11,8 +12,7 @@ import perfutils
 from perfutils import files
 from perfutils.cli import flags, terminal
 from perfutils.cli.usage import describe
-from perfutils.errors import BAD_INPUT, GATE_FAILED, InputError, suggest
-from perfutils.notes import warn
+from perfutils.errors import BAD_INPUT, InputError, suggest
 from perfutils.runner.notebook import Notebook, bundled
 from perfutils.runner.parameters import Parameter, read_parameters
 
@@ -65,13 +65,7 @@ def _run_notebook(notebook: Notebook, words: list[str], command: str, strict: bo
     output_dir = values.pop("output_dir", own)
     from perfutils.runner.publish import run_report
 
-    report = run_report(notebook, values, output_dir)
-    for text in report.summary.get("warnings", ()):
-        warn(text)
-    terminal.print_summary(report.summary)
-    print(report.page)
-    gate = report.summary.get("gate")
-    return GATE_FAILED if gate and not gate["passed"] else 0
+    return terminal.print_report(run_report(notebook, values, output_dir))
 
 
 def _run_command(name: str, words: list[str]) -> int:
@@ -80,7 +74,10 @@ def _run_command(name: str, words: list[str]) -> int:
     if hasattr(module, "FLAGS_FROM"):
         parameters = [p for p in Notebook.read(bundled()[module.FLAGS_FROM]).parameters if p.name not in module.WITHOUT]
     else:
-        parameters = read_parameters(_COMMANDS[name].read_text(encoding="utf-8"), name, inside="Flags")
+        # Each class up to `object` has flags. A subclass's come first, and override its base's.
+        sources = [Path(inspect.getfile(base)).read_text(encoding="utf-8") for base in module.Flags.__mro__[:-1]]
+        declared = [p for source in sources for p in read_parameters(source, name, inside="Flags")]
+        parameters = list({p.name: next(q for q in declared if q.name == p.name) for p in declared}.values())
     if _wants_help(words):
         print(describe(parameters, name, module.__doc__ or ""))
         return 0

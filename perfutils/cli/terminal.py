@@ -4,10 +4,14 @@ import io
 import shutil
 import sys
 import textwrap
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from perfutils.notes import Note
+from perfutils.errors import GATE_FAILED
+from perfutils.notes import Note, warn
 from perfutils.words import shorten, visible
+
+if TYPE_CHECKING:
+    from perfutils.runner.publish import Published
 
 _MOST_FINDINGS = 12
 
@@ -33,6 +37,16 @@ class Warnings:
         if note.warning and note.text not in self._seen:
             self._seen.add(note.text)
             complain(f"warning: {note.text}")
+
+
+def print_report(report: "Published") -> int:
+    """A report's warnings, its summary and the path of its page. Returns the exit status that its gate calls for."""
+    for text in report.summary.get("warnings", ()):
+        warn(text)
+    print_summary(report.summary)
+    print(report.page)
+    gate = report.summary.get("gate")
+    return GATE_FAILED if gate and not gate["passed"] else 0
 
 
 def print_summary(summary: dict[str, Any]) -> None:

@@ -148,6 +148,10 @@ class Report:
         if text:
             self._add(terminal=[text])
 
+    def facts(self, **values: Any) -> None:
+        """Add keys of your own to the JSON summary, for a program to read."""
+        self._add(facts=list(values.items()))
+
     def gate(self, passed: bool, reason: str) -> None:
         """Record a check that the user asked for. If any fails, the command exits 1 once the report is written."""
         self._add(gates=[(bool(passed), reason)])
@@ -232,6 +236,7 @@ class Report:
         reasons = " ".join(reason for own, reason in gates if own == passed)
         return {
             **places.empty_summary(self.name),
+            **dict(self._cells.all("facts")),
             "answer": self._cells.last("answers"),
             "figures": dict(self._cells.all("figures")),
             "gate": {"passed": passed, "reason": reasons} if gates else None,

@@ -26,13 +26,26 @@ _FORGES = {
 _REMOTE = re.compile(r"(?:(\w+)://)?(?:[^/]*@)?([\w.-]+)(:\d+(?=/))?[:/](.+?)(?:\.git)?/*")
 
 
+def environment() -> dict[str, str]:
+    """Ours, without what a git hook sets: that would point every git command at the user's checkout."""
+    local = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+    return {name: value for name, value in os.environ.items() if name not in local}
+
+
 def git(repo: Folder, *arguments: str, given: str = "", check: bool = True) -> str:
-    """What a git command prints, run in `repo` with `given` as its input."""
-    command = ["git", "-C", str(Path(repo).expanduser()), *arguments]
+    """What a git command prints, run in `repo` with `given` as its input, and with no hooks."""
+    command = ["git", "--no-optional-locks", "-c", f"core.hooksPath={os.devnull}", "-C", str(Path(repo).expanduser())]
     try:
-        done = subprocess.run(command, input=given, capture_output=True, encoding="utf-8", errors="replace")
+        done = subprocess.run(
+            [*command, *arguments],
+            input=given,
+            env=environment(),
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+        )
     except FileNotFoundError:
-        raise InputError("--repo needs the program git, which is not installed.") from None
+        raise InputError("this needs the program git, which is not installed.") from None
     if check and done.returncode:
         raise InputError(f"{repo}: git {arguments[0]} failed. {done.stderr.strip().removeprefix('fatal: ')}")
     return done.stdout.strip()
@@ -44,7 +57,7 @@ def commit_labels(repo: Folder, revision: str = "") -> dict[str, str]:
     commit, when = git(repo, *arguments).split()
     if revision:
         return {"commit": commit, "commit_time": when}
-    if git(repo, "--no-optional-locks", "status", "--porcelain", "--untracked-files=no", check=False):
+    if git(repo, "status", "--porcelain", "--untracked-files=no", check=False):
         warn(f"{repo} has uncommitted changes, yet the results are labelled with commit {short_commit(commit)}.")
     branch = git(repo, "symbolic-ref", "--quiet", "--short", "HEAD", check=False)
     return {"commit": commit, "commit_time": when} | ({"branch": branch} if branch else {})

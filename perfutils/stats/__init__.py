@@ -13,7 +13,7 @@ from perfutils.stats.compare.verdicts import (
 from perfutils.stats.effects import estimate_effects
 from perfutils.stats.gate import require_values
 from perfutils.stats.policy import Acceptance, Policy, Rule, apply_policy
-from perfutils.stats.providers import compare_providers, provider_operators
+from perfutils.stats.providers import as_options, compare_providers, provider_operators
 from perfutils.stats.regressions.changes import list_causes, list_changes, list_drifts, list_unconfirmed
 from perfutils.stats.regressions.gate import history_checks, judge_alerts
 from perfutils.stats.regressions.history import order_history
@@ -21,6 +21,7 @@ from perfutils.stats.regressions.levels import fit_levels
 from perfutils.stats.regressions.series import list_outages, list_series
 from perfutils.stats.regressions.suite import list_episodes, remove_shared_noise
 from perfutils.stats.rules import Rules
+from perfutils.stats.scaling import find_setting, scaling_curves, scaling_points
 from perfutils.stats.stability import (
     StabilityRules,
     assess_stability,
@@ -40,6 +41,7 @@ __all__ = [
     "Rules",
     "StabilityRules",
     "apply_policy",
+    "as_options",
     "assess_stability",
     "compare_causes",
     "compare_checks",
@@ -51,6 +53,7 @@ __all__ = [
     "count_ratings",
     "estimate_effects",
     "find_change_points",
+    "find_setting",
     "fit_levels",
     "geometric_means",
     "history_checks",
@@ -73,6 +76,8 @@ __all__ = [
     "rate_stability",
     "remove_shared_noise",
     "require_values",
+    "scaling_curves",
+    "scaling_points",
     "stability_runs",
     "unpaired_series",
 ]

@@ -38,11 +38,28 @@ _FACTS = {  # A column, the metric that it comes from, and how that metric's run
     "max_output_error": ("max_output_error", "max"),
     "output_error_pct": ("relative_output_error", "max"),
 }
+_CONTEXT = {  # A column, and its key in a run's context.
+    "runtime": "onnxruntime",
+    "size_mib": "model_size_mib",
+    "model_file": "model_sha256",
+    **{name: name for name in ("reference", "precision", "expected_from", "error_budget_pct")},
+}
 _COLUMNS = [
     *("benchmark", "backend", "status", "mean_ms", "p50_ms", "p90_ms", "p99_ms", "gain_pct", "gain_low_pct"),
     *("gain_high_pct", "verdict", "best", "inferences_to_repay", "inferences_to_repay_cold", "baseline"),
     *("runs", "failed_runs", "samples", *_FACTS, "error", "model", *CASE[1:]),
     *("commit", "runtime", "profile", "statistic", "latency_ms"),
+    *(
+        "contest",
+        "option",
+        "reference",
+        "accuracy",
+        "error_budget_pct",
+        "frontier",
+        "size_mib",
+        "model_file",
+        "precision",
+    ),
 ]
 
 
@@ -54,6 +71,7 @@ def compare_providers(
     tolerance_pct: float = 2.0,
     *,
     rules: Rules | None = None,
+    max_error_pct: float | None = None,
 ) -> pd.DataFrame:
     """A row for each model and provider of a results table. Of a history, only each pair's newest commit counts.
 
@@ -63,7 +81,12 @@ def compare_providers(
       The baseline is by default the CPU provider.
     - `verdict` on that gain: faster, slower, equivalent or inconclusive, by the rule of `judge`. `rules`, if given,
       has the tolerance.
-    - `best`: "best" for a model's clear winner, and "tie" for the fastest and those not shown to be slower.
+    - `contest` names the rows that compete, and `option` each of them: a model's providers or, where `bench` had a
+      `reference`, all its variants on all providers. `baseline` is then the reference on the baseline provider.
+    - `accuracy`: reference, within budget, over budget, or not checked where a model was compared only with itself.
+      The budget is `max_error_pct`, by default the validation's tolerance for the precision.
+    - `best`: "best" for a contest's clear winner, and "tie" for the fastest and those not shown to be slower. Nothing
+      over its budget is either. `frontier` is True where no other option is both faster and more accurate.
     - `inferences_to_repay`: after how many inferences a faster provider has made up for a slower first session and
       first inference. `inferences_to_repay_cold` is the same with the provider's caches empty.
     """
@@ -81,10 +104,11 @@ def compare_providers(
         first = lacking.iloc[0]
         raise InputError(f"{first['model']} on {first['backend']} has no samples and no {statistic}. Use the mean.")
     table["baseline"] = _choose_baseline(table, baseline)
+    table = _with_accuracy(_with_contests(table), max_error_pct)
 
     runs, models = _by_run(results, timed, table, statistic), defaultdict(list)
     for row in table.reset_index().to_dict("records"):
-        models[row["model"]].append(row | {"verdict": "", "best": ""})
+        models[row["contest"]].append(row | {"verdict": "", "best": ""})
     for rows in models.values():
         rows.sort(key=lambda row: np.nan_to_num(row["latency_ms"], nan=np.inf))
     contests = [timed for rows in models.values() if (timed := [row for row in rows if row["samples"]])]
@@ -102,6 +126,42 @@ def provider_operators(results: pd.DataFrame, table: pd.DataFrame) -> pd.DataFra
     ops = ops.assign(pct=100 * ops["ms"] / pairs["ms"].transform("sum"), pair=pairs.ngroup())
     ops = ops.sort_values(["pair", "ms"], ascending=[True, False], ignore_index=True)
     return ops[["model", "backend", "op", "ms", "pct", "profile"]]
+
+
+def as_options(table: pd.DataFrame) -> pd.DataFrame:
+    """The table of `compare_providers` with each contest as its `model`, and each option as its `backend`."""
+    return table.assign(model=table["contest"], backend=table["option"])
+
+
+def _with_contests(table: pd.DataFrame) -> pd.DataFrame:
+    variants = table["reference"] != ""
+    cases = table[CASE].assign(benchmark=table["reference"].where(variants, table["benchmark"]))
+    return table.assign(
+        contest=series_labels(cases.assign(device=table["device"] if table["device"].nunique() > 1 else "")),
+        option=table["backend"].mask(variants, table["benchmark"] + " on " + table["backend"]),
+        baseline=table["baseline"].mask(variants, table["reference"] + " on " + table["baseline"]),
+    )
+
+
+def _with_accuracy(table: pd.DataFrame, max_error_pct: float | None) -> pd.DataFrame:
+    if max_error_pct is not None:
+        if not max_error_pct >= 0:
+            raise InputError("--max-error-pct must be 0 or more.")
+        table = table.assign(error_budget_pct=max_error_pct)
+    alone = (table["reference"] == "") & (table["expected_from"] != "test data")
+    trivial = alone & (table["max_output_error"] == 0)  # The outputs were compared with themselves.
+    error = table["output_error_pct"].mask(trivial)
+    unchecked = error.isna() | (alone & ~table["precision"].isin(["fp32", ""]))
+    kinds = {
+        "over budget": error > table["error_budget_pct"],
+        "not checked": unchecked,
+        "reference": (table["reference"] == table["benchmark"]) & (error == 0),
+    }
+    table = table.assign(output_error_pct=error, max_output_error=table["max_output_error"].mask(trivial))
+    known = table[~unchecked & table["latency_ms"].notna()].sort_values(["latency_ms", "output_error_pct"])
+    least = known.groupby("contest")["output_error_pct"].transform(lambda errors: errors.cummin().shift())
+    frontier = table.index.isin(known.index[~(known["output_error_pct"] >= least)])
+    return table.assign(accuracy=np.select(list(kinds.values()), list(kinds), "within budget"), frontier=frontier)
 
 
 def _newest(results: pd.DataFrame) -> pd.DataFrame:
@@ -143,7 +203,10 @@ def _summarize(results: pd.DataFrame, timed: pd.DataFrame) -> pd.DataFrame:
         own, reported = calls["value"].quantile(level / 100), _values(results, f"latency_{name}").median()
         table[f"{name}_ms"] = own.reindex(table.index).where(table["sampled"], reported)
     contexts = [decode_tags(text) for text in last["context"]]
-    table["runtime"] = [context.get("onnxruntime", "") for context in contexts]
+    said = pd.DataFrame(contexts, table.index).reindex(columns=list(_CONTEXT.values())).set_axis(list(_CONTEXT), axis=1)
+    table = table.join(said.fillna("").astype(str))
+    for column in ("size_mib", "error_budget_pct"):
+        table[column] = pd.to_numeric(table[column], errors="coerce")
     table["profile"] = [  # It lies in the bench folder that the results were read from.
         str(PurePath(source, context["profile"])) if source and samples and "profile" in context else ""
         for source, samples, context in zip(last["source"], table["samples"], contexts, strict=True)
@@ -187,15 +250,19 @@ def _choose_baseline(table: pd.DataFrame, wanted: str | None) -> str:
 
 
 def _leading(rows: list[Row]) -> tuple[Row | None, Row | None]:
-    """One model's baseline, and its fastest provider that passed. `rows` are in order of latency."""
-    base = next((row for row in rows if row["backend"] == row["baseline"]), None)
-    return base, next((row for row in rows if row["status"] == "Pass"), None)
+    """One model's baseline, and its fastest option that may ship. `rows` are in order of latency."""
+    base = next((row for row in rows if row["option"] == row["baseline"]), None)
+    return base, next(filter(_may_ship, rows), None)
+
+
+def _may_ship(row: Row) -> bool:
+    return row["status"] == "Pass" and row["accuracy"] != "over budget"
 
 
 def _tests(contests: list[list[Row]], runs: pd.DataFrame, rules: Rules) -> dict[str, Any]:
     """Each provider's test against its model's baseline and fastest, by their two numbers. Each model is a family."""
     sides = [
-        (f"{a['pair']} {b['pair']}", a["model"], role, row["pair"])
+        (f"{a['pair']} {b['pair']}", a["contest"], role, row["pair"])
         for rows in contests
         for a, b in combinations(rows, 2)
         if any(leader is a or leader is b for leader in _leading(rows))
@@ -227,7 +294,7 @@ def _judge(rows: list[Row], tests: dict[str, Any]) -> None:
                 row["inferences_to_repay"] = _repaid(row, base, *SESSIONS)
                 row["inferences_to_repay_cold"] = _repaid(row, base, "cold_session_ms")
     if fastest is not None:
-        passed = [row for row in rows if row["status"] == "Pass"]
+        passed = list(filter(_may_ship, rows))
         leaders = [row for row in passed if row is fastest or versus(row, fastest)["verdict"] != "slower"]
         for row in leaders:
             row["best"] = "tie" if len(leaders) > 1 else "best"

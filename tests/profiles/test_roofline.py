@@ -34,7 +34,9 @@ def test_the_work_of_a_real_session_although_its_weights_are_prepacked(tmp_path)
 @pytest.fixture(scope="module")
 def work():
     def op(name, start, dur, *shapes):
-        return event("cpu_op", name, start, dur, "main", **{"Input Dims": shapes, "Input type": ["float"] * len(shapes)})
+        return event(
+            "cpu_op", name, start, dur, "main", **{"Input Dims": shapes, "Input type": ["float"] * len(shapes)}
+        )
 
     square, row = [1000, 1000], [1, 1000]
     events = [

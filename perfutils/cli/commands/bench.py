@@ -117,7 +117,7 @@ def plan(flags: Flags) -> "Harness":
     from perfutils.bench.providers import TRT_DEFAULTS, choose_providers, parse_options
     from perfutils.results.labels import check_labels
 
-    values = {field.name: getattr(flags, field.name) for field in fields(Settings)} | {"threads": None}
+    values = {field.name: getattr(flags, field.name) for field in fields(Settings) if field.name != "threads"}
     values["cuda_ep_options"] = parse_options(flags.cuda_ep_options or "", "--cuda-ep-options")
     values["trt_ep_options"] = parse_options(flags.trt_ep_options or "", "--trt-ep-options") or TRT_DEFAULTS
     config = None if flags.config is None else Config(flags.config)

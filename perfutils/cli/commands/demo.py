@@ -4,7 +4,17 @@ from perfutils import files
 from perfutils.report.places import reports_folder
 from perfutils.runner.notebook import Notebook, bundled
 
-_STORY = ["regressions", "compare", "profile_diff", "hotspots", "roofline", "providers", "stability", "fetch"]
+_STORY = [
+    "regressions",
+    "compare",
+    "profile_diff",
+    "hotspots",
+    "roofline",
+    "providers",
+    "scaling",
+    "stability",
+    "fetch",
+]
 _INTRO = (
     "Each report below is one notebook, run on real ONNX Runtime recordings that come with perfutils. "
     "Start with the first: one commit changed a model, "

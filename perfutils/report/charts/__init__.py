@@ -17,6 +17,7 @@ from perfutils.report.charts.profiles import (
 )
 from perfutils.report.charts.providers import provider_accuracy, provider_gains, provider_latencies
 from perfutils.report.charts.regressions import level_history, operator_history
+from perfutils.report.charts.scaling import scaling_chart
 from perfutils.report.charts.stability import run_distributions, runs_over_time, score_bars, score_grid
 
 __all__ = [
@@ -43,6 +44,7 @@ __all__ = [
     "run_latencies",
     "run_timeline",
     "runs_over_time",
+    "scaling_chart",
     "score_bars",
     "score_grid",
     "tooltips",

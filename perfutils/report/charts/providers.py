@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from perfutils.report.charts.canvas import COLORS, PALETTE, figure, label, name_rows
+from perfutils.report.charts.canvas import COLORS, PALETTE, figure, label, name_rows, tooltips
 from perfutils.report.charts.compare import forest
+from perfutils.stats.providers import as_options
 from perfutils.words import quantity
 
 _MOST_PROVIDERS = 12
@@ -16,6 +17,7 @@ _EXACT_PCT = 1e-4  # Below this, an error is fp32's rounding.
 
 def provider_latencies(table: pd.DataFrame, count: int = 8) -> Figure | None:
     """A panel for each of the first `count` models, with a bar per provider and a line from its p50 to its p99."""
+    table = as_options(table)
     models = table.dropna(subset="latency_ms")["model"].unique()
     panels = [table[table["model"] == model].head(_MOST_PROVIDERS) for model in models[:count]]
     if not panels:
@@ -63,7 +65,8 @@ def provider_gains(table: pd.DataFrame, tolerance_pct: float = 0, count: int = 3
 
 
 def provider_accuracy(table: pd.DataFrame, count: int = 8) -> Figure | None:
-    """Output error against latency: a colour per provider and a shape per model. The best corner is the lower left."""
+    """Output error against latency: a colour per provider and a shape per model. A line follows the frontier."""
+    table = as_options(table)
     known = table[table["output_error_pct"].notna() & (table["latency_ms"] > 0)]
     models = known.groupby("model")["output_error_pct"].max().nlargest(min(count, 8)).index
     known = known[known["model"].isin(models) & known["backend"].isin(known["backend"].unique()[:_MOST_PROVIDERS])]
@@ -74,12 +77,17 @@ def provider_accuracy(table: pd.DataFrame, count: int = 8) -> Figure | None:
     for model, marker in zip(models, "osD^vPX*", strict=False):
         rows = known[known["model"] == model]
         style = {"marker": marker, "s": 70, "edgecolors": "white", "clip_on": False, "zorder": 3}
-        axes.scatter(rows["latency_ms"], rows["output_error_pct"], c=rows["backend"].map(colors), **style)
+        dots = axes.scatter(rows["latency_ms"], rows["output_error_pct"], c=rows["backend"].map(colors), **style)
+        tooltips(dots, rows[["backend", "model", "latency_ms", "output_error_pct", "size_mib", "peak_memory_mib"]])
+        best = rows[rows["frontier"]]
+        axes.step(best["latency_ms"], best["output_error_pct"], where="post", color=COLORS["neutral"], linewidth=1)
         axes.plot([], [], marker, color=COLORS["neutral"], markersize=7, label=label(model, 30))
     for backend in known["backend"].unique():
         axes.plot([], [], "_", color=colors[backend], markersize=11, markeredgewidth=6, label=label(backend, 30))
+    for budget in known.loc[known["output_error_pct"] > _EXACT_PCT, "error_budget_pct"].dropna().unique()[:3]:
+        axes.axhline(budget, color=COLORS["bad"], linewidth=1, linestyle="--", label=f"budget, {budget:g}%")
     axes.set_yscale("symlog", linthresh=_EXACT_PCT)
-    axes.set_ylim(0, max(1, 3 * known["output_error_pct"].max()))
+    axes.set_ylim(0, max(1, 3 * known[["output_error_pct", "error_budget_pct"]].max(axis=None)))
     axes.yaxis.set_major_formatter("{x:g}")
     if known["latency_ms"].max() > 20 * known["latency_ms"].min():
         axes.set_xscale("log")

@@ -3,7 +3,17 @@
 Module NAME has the rules, one function each, which the notebook lists. `NAME_findings` calls them with their defaults.
 """
 
-from perfutils.report.findings import compare, fetch, hotspots, profile_diff, regressions, roofline, stability
+from perfutils.report.findings import (
+    compare,
+    fetch,
+    hotspots,
+    profile_diff,
+    providers,
+    regressions,
+    roofline,
+    scaling,
+    stability,
+)
 from perfutils.report.findings.compare import (
     compare_answer,
     compare_digest,
@@ -30,6 +40,7 @@ from perfutils.report.findings.regressions import (
     regressions_gate,
 )
 from perfutils.report.findings.roofline import roofline_answer, roofline_figures
+from perfutils.report.findings.scaling import scaling_answer, scaling_figures
 from perfutils.report.findings.stability import stability_findings
 from perfutils.report.findings.stability.summary import (
     stability_answer,
@@ -61,6 +72,7 @@ __all__ = [
     "profile_diff_answer",
     "profile_diff_figures",
     "profile_diff_findings",
+    "providers",
     "providers_answer",
     "providers_figures",
     "providers_findings",
@@ -74,6 +86,9 @@ __all__ = [
     "roofline",
     "roofline_answer",
     "roofline_figures",
+    "scaling",
+    "scaling_answer",
+    "scaling_figures",
     "stability",
     "stability_answer",
     "stability_figures",

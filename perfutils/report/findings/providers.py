@@ -1,4 +1,7 @@
-"""What a comparison of execution providers means for the choice of one. Each takes the table of `compare_providers`."""
+"""What a comparison of execution providers means for the choice of one. Each takes the table of `compare_providers`.
+
+The rules take it through `as_options`, so that a model's variants compete as its providers do.
+"""
 
 import math
 import shlex
@@ -11,13 +14,11 @@ import pandas as pd
 
 from perfutils.report.finding import Finding
 from perfutils.stats.intervals import MIN_RUNS
-from perfutils.stats.providers import SESSIONS
+from perfutils.stats.providers import SESSIONS, as_options
 from perfutils.stats.rules import RULES
 from perfutils.words import count, listing, number, percent, quantity, short_commit, shorten
 
 NAMED = 5  # Findings of one kind. The tables have the rest.
-SLOW_REPAYMENT = 100  # Inferences
-LARGE_ERROR_PCT = 1.0
 CLOSE_PCT = 5.0  # Leaders further apart than this tie only for want of evidence.
 DECISIVE = 1.5  # A ratio between two providers' costs that is worth a mention.
 
@@ -34,6 +35,7 @@ _REMEDIES = {
 
 def providers_answer(table: pd.DataFrame) -> str:
     """Which provider to ship for each model, and how many pairs failed."""
+    table = as_options(table)
     leaders, failed = _leaders(table), table[table["status"] != "Pass"]
     if not leaders:
         valid = len(table) - len(failed)
@@ -47,6 +49,9 @@ def providers_answer(table: pd.DataFrame) -> str:
         parts = [f"{outcome} on {models:,}" for outcome, models in outcomes.most_common()]
         parts[NAMED:] = ["the matrix has the rest"] if parts[NAMED:] else []
         sentences = [f"Of {count(len(leaders), 'model')} with a time, {'; '.join(parts)}."]
+    if len(over := table[table["accuracy"] == "over budget"].sort_values("output_error_pct", ascending=False)):
+        names = {row.backend: percent(row.output_error_pct) for row in over[::-1].itertuples()}
+        sentences.append(f"Over the error budget: {listing(f'{name} ({error} off)' for name, error in names.items())}.")
     if len(failed):
         where = listing(failed["backend"].unique())
         sentences.append(f"In all, {len(failed):,} of {count(len(table), 'pair')} failed, on {where}.")
@@ -55,9 +60,16 @@ def providers_answer(table: pd.DataFrame) -> str:
 
 def providers_figures(table: pd.DataFrame) -> dict[str, str]:
     """The headline numbers."""
-    figures = {"Models": f"{table['model'].nunique():,}", "Providers": f"{table['backend'].nunique():,}"}
+    figures = {
+        "Models": f"{table['benchmark'].nunique() if table['reference'].any() else table['model'].nunique():,}",
+        "Providers": f"{table['backend'].nunique():,}",
+    }
     figures["Pairs that pass"] = f"{(table['status'] == 'Pass').sum():,} of {len(table):,}"
-    if len(faster := table[(table["verdict"] == "faster") & (table["status"] == "Pass")]):
+    if len(
+        faster := table[
+            (table["verdict"] == "faster") & (table["status"] == "Pass") & (table["accuracy"] != "over budget")
+        ]
+    ):
         figures[f"Largest gain over {shorten(table['baseline'].iloc[0], 24)}"] = percent(faster["gain_pct"].max())
     return figures
 
@@ -72,18 +84,19 @@ def providers_matrix(table: pd.DataFrame) -> pd.DataFrame:
         parts += [quantity(row.peak_memory_mib, "MiB")] if row.peak_memory_mib > 0 else []
         parts += [f"{quantity(row.peak_gpu_memory_mib, 'MiB')} GPU"] if row.peak_gpu_memory_mib > 0 else []
         mark = {"best": "★ ", "tie": "☆ "}.get(row.best, "Flaky: " if row.status == "Flaky" else "")
-        return mark + " · ".join(parts)
+        return mark + " · ".join(parts + ["over the error budget"] * (row.accuracy == "over budget"))
 
+    base = table.loc[table["option"] == table["baseline"], "backend"]
     cells = table.assign(cell=[cell(row) for row in table.itertuples()])
     grid = cells.pivot(index="model", columns="backend", values="cell")
-    providers = sorted(table["backend"].unique(), key=lambda name: (name != table["baseline"].iloc[0], name))
+    providers = sorted(table["backend"].unique(), key=lambda name: (name not in set(base), name))
     return grid.loc[table["model"].unique(), providers].fillna("not run")
 
 
 def providers_findings(table: pd.DataFrame) -> list[Finding]:
     """Failures, the costs that a latency hides, the limits of the evidence, and the clear losses and gains."""
-    kinds = (_failures, _fallbacks, _large_errors, _slow_starts, _weak_evidence, _losses, _gains)
-    return [finding for kind in kinds for finding in kind(table)]
+    kinds = (failures, inaccurate, unchecked, fallbacks, large_errors, slow_starts, weak_evidence, losses, gains)
+    return [finding for kind in kinds for finding in kind(as_options(table))]
 
 
 def providers_profile_hint(profile: str) -> str:
@@ -107,15 +120,32 @@ def _choice(leaders: pd.DataFrame, table: pd.DataFrame) -> str:
     if len(leaders) > 1:
         names = listing(f"{row.backend} ({quantity(row.latency_ms, 'ms')})" for row in leaders.itertuples())
         outcome = "it is a tie" if _spread_pct(leaders) <= CLOSE_PCT else "the runs cannot decide"
-        return f"For {first.model}, {outcome} between {names}{_tie_break(leaders)}."
+        return f"For {first.model}, {outcome} between {names}{_tie_break(leaders)}.{_errors(leaders, table)}"
     rivals = rivals[(rivals["backend"] != first.backend) & (rivals["status"] == "Pass")]
+    rivals = rivals[rivals["accuracy"] != "over budget"]
     if rivals.empty:
-        return f"For {first.model}, only {first.backend or 'one provider'} passed and was timed: {time}."
+        return f"For {first.model}, only {first.backend or 'one provider'} passed and was timed: {time}{_error(first)}."
     rival = next(rivals.sort_values("verdict", key=lambda column: column != "baseline", kind="stable").itertuples())
+    # Speed alone cannot choose between different model files.
+    unproven = first.accuracy == "not checked" and (rivals["model_file"] != first.model_file).any()
+    choice = f"{first.backend} is fastest" if unproven else f"ship {first.backend}"
     return (
-        f"For {first.model}, ship {first.backend}: {time} against {quantity(rival.latency_ms, 'ms')} on "
-        f"{rival.backend}, {percent(100 * (1 - first.latency_ms / rival.latency_ms))} less."
+        f"For {first.model}, {choice}: {time} against {quantity(rival.latency_ms, 'ms')} on "
+        f"{rival.backend}, {percent(100 * (1 - first.latency_ms / rival.latency_ms))} less{_error(first)}."
     )
+
+
+def _error(row: Any) -> str:
+    if row.accuracy == "not checked":
+        return ", with its accuracy not checked"
+    against = row.reference or "the expected outputs"
+    return "" if row.accuracy == "reference" else f", with outputs {number(row.output_error_pct, 2)}% off {against}"
+
+
+def _errors(leaders: pd.DataFrame, table: pd.DataFrame) -> str:
+    """Where a tie's options are different models, how accurate each is."""
+    rows = leaders.itertuples() if table["model_file"].nunique() > table["model"].nunique() else ()
+    return "".join(f" {row.backend} comes{_error(row)[1:]}." for row in rows if _error(row))
 
 
 def _tie_break(leaders: pd.DataFrame) -> str:
@@ -128,7 +158,7 @@ def _tie_break(leaders: pd.DataFrame) -> str:
     return ""
 
 
-def _failures(table: pd.DataFrame) -> Iterator[Finding]:
+def failures(table: pd.DataFrame) -> Iterator[Finding]:
     failed = table[table["status"] != "Pass"]
     groups = failed.groupby(["backend", "status", failed["error"].str.partition(":", expand=False).str[0]], sort=False)
     for (backend, status, kind), rows in sorted(groups, key=lambda group: -len(group[1]))[: 2 * NAMED]:
@@ -143,7 +173,33 @@ def _failures(table: pd.DataFrame) -> Iterator[Finding]:
         )
 
 
-def _fallbacks(table: pd.DataFrame) -> Iterator[Finding]:
+def inaccurate(table: pd.DataFrame) -> Iterator[Finding]:
+    """Options whose error is over the budget."""
+    over = table[table["accuracy"] == "over budget"].sort_values("output_error_pct", ascending=False)
+    for row in over.drop_duplicates(["benchmark", "backend"]).head(NAMED).itertuples():
+        yield Finding(
+            "problem",
+            f"{row.backend} is not recommended: its outputs are {percent(row.output_error_pct)} off "
+            f"{row.reference or row.model}.",
+            f"The budget is {percent(row.error_budget_pct)}.",
+            "Check how it was quantised or converted. If the task's own accuracy holds, raise --max-error-pct.",
+        )
+
+
+def unchecked(table: pd.DataFrame) -> Iterator[Finding]:
+    """Models of reduced precision, or different files of one model, that were compared only with themselves."""
+    doubtful = (table["precision"] != "fp32") & (table["precision"] != "")
+    doubtful |= table.groupby("model")["model_file"].transform("nunique") > 1
+    if len(rows := table[doubtful & (table["accuracy"] == "not checked") & (table["status"] == "Pass")]):
+        yield Finding(
+            "warning",
+            f"The accuracy of {listing(rows['model'].unique())} was not checked.",
+            "It was compared only with itself, which says nothing of what quantising or converting it cost.",
+            "Run bench with the original model as its --reference.",
+        )
+
+
+def fallbacks(table: pd.DataFrame) -> Iterator[Finding]:
     split = table[(table["node_share_pct"] < 100) & ~(table["time_share_pct"] >= 90)]
     for row in split.sort_values(["time_share_pct", "node_share_pct"]).head(NAMED).itertuples():
         spent = f", and they take {percent(row.time_share_pct)} of the time" if row.time_share_pct >= 0 else ""
@@ -155,18 +211,23 @@ def _fallbacks(table: pd.DataFrame) -> Iterator[Finding]:
         )
 
 
-def _large_errors(table: pd.DataFrame) -> Iterator[Finding]:
-    for row in table[table["output_error_pct"] > LARGE_ERROR_PCT].nlargest(NAMED, "output_error_pct").itertuples():
+def large_errors(table: pd.DataFrame, *, min_pct: float = 1) -> Iterator[Finding]:
+    for row in (
+        table[(table["output_error_pct"] > min_pct) & (table["accuracy"] != "over budget")]
+        .nlargest(NAMED, "output_error_pct")
+        .itertuples()
+    ):
         yield Finding(
             "warning" if row.best else "info",
-            f"On {row.backend}, the outputs of {row.model} are {percent(row.output_error_pct)} off the reference.",
-            f"That passed validation. The largest error of a single value is {number(row.max_output_error)}.",
+            f"The outputs of {row.backend if row.reference else f'{row.model} on {row.backend}'} are "
+            f"{percent(row.output_error_pct)} off the reference.",
+            f"That is within the budget. The largest error of a single value is {number(row.max_output_error)}.",
             "Measure the task's own accuracy on this provider before you ship it.",
         )
 
 
-def _slow_starts(table: pd.DataFrame) -> Iterator[Finding]:
-    slow = table[(table["inferences_to_repay"] > SLOW_REPAYMENT) & (table["verdict"] == "faster")]
+def slow_starts(table: pd.DataFrame, *, inferences: int = 100) -> Iterator[Finding]:
+    slow = table[(table["inferences_to_repay"] > inferences) & (table["verdict"] == "faster")]
     for row in slow.nlargest(NAMED, "inferences_to_repay").itertuples():
         session = next(time for name in SESSIONS if not math.isnan(time := getattr(row, name)))
         yield Finding(
@@ -177,7 +238,7 @@ def _slow_starts(table: pd.DataFrame) -> Iterator[Finding]:
         )
 
 
-def _weak_evidence(table: pd.DataFrame) -> Iterator[Finding]:
+def weak_evidence(table: pd.DataFrame) -> Iterator[Finding]:
     timed = table.dropna(subset="latency_ms")
     rivals = timed[timed.duplicated("model", keep=False)]
     if len(few := rivals[rivals["runs"] < MIN_RUNS]):
@@ -219,7 +280,7 @@ def _spread_pct(rows: pd.DataFrame) -> float:
     return 100 * (rows["latency_ms"].max() / rows["latency_ms"].min() - 1) if rows["latency_ms"].min() > 0 else 0
 
 
-def _losses(table: pd.DataFrame) -> Iterator[Finding]:
+def losses(table: pd.DataFrame) -> Iterator[Finding]:
     for backend, rows in list(table[table["verdict"] == "slower"].groupby("backend", sort=False))[:NAMED]:
         worst = next(rows.nsmallest(1, "gain_pct").itertuples())
         where = f"At worst, on {worst.model}, it" if len(rows) > 1 else "It"
@@ -231,7 +292,7 @@ def _losses(table: pd.DataFrame) -> Iterator[Finding]:
             )
 
 
-def _gains(table: pd.DataFrame) -> Iterator[Finding]:
+def gains(table: pd.DataFrame) -> Iterator[Finding]:
     for row in table[(table["verdict"] == "faster") & (table["best"] != "")].nlargest(NAMED, "gain_pct").itertuples():
         interval = f" The 95% interval of the gain is {percent(row.gain_low_pct)} to {percent(row.gain_high_pct)}."
         yield Finding(

@@ -100,7 +100,7 @@ def test_a_change_of_detectable_pct_is_found_about_80_times_in_100():
     rng = np.random.default_rng(1)
     change = np.tile(assess_stability(many(noisy(rng, (100, 100), 0.05)))["detectable_pct"], 40)
     table = welch(noisy(rng, (4000, 5), 0.05), noisy(rng, (4000, 5), 0.05) * (1 + change[:, None] / 100))
-    assert 0.76 < (table["p_value"] < 0.05).mean() < 0.84
+    assert 0.76 < (table["ci_low_pct"] > 0).mean() < 0.84
 
 
 def test_failures_are_counted_and_short_series_have_no_score():

@@ -1,0 +1,61 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import t
+
+from perfutils import InputError, read_runs, stats
+
+
+def sweep(setting, **columns):
+    return read_runs(pd.DataFrame({"model": "net", **columns}), tag_columns=[setting, *columns.keys() & {"prompts"}])
+
+
+def curves(runs, by=None):
+    setting = stats.find_setting(runs, by)
+    return stats.scaling_curves(stats.scaling_points(runs, setting), setting)
+
+
+def test_threads_follow_amdahls_law():
+    threads = np.array([1, 2, 4, 16])
+    table = curves(sweep("threads", threads=threads, latency_ms=20 + 80 / threads))
+    assert table["threads"].tolist() == [1, 2, 4, 16]
+    assert table["speedup"].tolist() == pytest.approx([1, 100 / 60, 2.5, 4])
+    assert table["efficiency_pct"].tolist() == pytest.approx([100, 250 / 3, 62.5, 25])
+
+
+def test_a_batchs_throughput_counts_its_items():
+    table = curves(sweep("batch_size", batch_size=[1, 8], latency_ms=[10, 20]))
+    assert table["throughput"].tolist() == [100, 400]
+    assert table["efficiency_pct"].isna().all()
+
+
+def test_a_load_has_only_the_throughput_that_was_measured_and_may_be_endless():
+    load = {"request_rate": ["1", "4", "inf"], "prompts": [10, 40, 99], "latency_ms": [5, 6, 90]}
+    assert curves(sweep("request_rate", **load), "Request rate")["throughput"].isna().all()
+    table = curves(sweep("request_rate", **load, tokens_per_sec=[1, 4, 5]), "request_rate")
+    assert table[["request_rate", "throughput"]].to_numpy().tolist() == [[1, 1], [4, 4], [np.inf, 5]]
+
+
+def test_the_interval_is_students_on_logs():
+    times = [9, 10, 12]
+    runs = sweep("threads", threads=[1, 1, 1, 2], latency_ms=[*times, 5], run=list("abcd"))
+    points = stats.scaling_points(runs, "threads")
+    reach = np.exp(t.ppf(0.975, 2) * np.log(times).std(ddof=1) / np.sqrt(3))
+    assert points["ci_high"].tolist() == pytest.approx([10 * reach, np.nan], nan_ok=True)
+
+
+def test_results_with_no_sweep_are_refused():
+    with pytest.raises(InputError, match="no numeric setting takes several values"):
+        stats.find_setting(read_runs("sample:before"))
+    with pytest.raises(InputError, match="These do: batch_size"):
+        stats.find_setting(read_runs("sample:sweep"), "threads")
+
+
+def test_the_report_finds_the_knee_and_the_best_setting_within_a_budget(run_report, tmp_path):
+    rows = "".join(f"net,{n},{ms},{rate}\n" for n, ms, rate in [(1, 5, 200), (2, 6, 330), (4, 9, 440), (8, 17, 470)])
+    (tmp_path / "a.csv").write_text("model,concurrency,latency_ms,throughput\n" + rows, encoding="utf-8")
+    report = run_report("scaling", tmp_path / "a.csv", "--budget-ms", 8)
+    assert "the best concurrency within 8 ms is 2" in report.summary["answer"]
+    assert "levels off at concurrency 4" in report.summary["answer"]
+    sheet = report.sheet("Scaling").query("metric == 'latency'")
+    assert sheet[["concurrency", "value"]].to_numpy().tolist() == [[1, 5], [2, 6], [4, 9], [8, 17]]
