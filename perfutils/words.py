@@ -21,16 +21,23 @@ def number(value: float, digits: int = 3) -> str:
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 
-def quantity(value: float, unit: str = "", digits: int = 3) -> str:
-    """A number with its unit. A time (ns, us, ms or s) or a size (MiB) moves to the unit that reads best."""
+def fitting_unit(value: float, unit: str) -> tuple[float, str]:
+    """The factor and the unit with which a time (ns, us, ms or s) or a size (MiB) reads best. Others stay."""
     if math.isfinite(value) and value:
         if unit in _TIMES:
-            ms = value * _TIMES[unit]
-            unit = next((name for name in ("s", "ms", "µs") if abs(ms) >= _TIMES[name] * 0.9995), "ns")
-            value = ms / _TIMES[unit]
-        elif unit == "MiB" and not 1 <= abs(value) < 1024:
-            value, unit = (value * 1024, "KiB") if abs(value) < 1 else (value / 1024, "GiB")
-    return "n/a" if math.isnan(value) else f"{number(value, digits)} {'µs' if unit == 'us' else unit}".rstrip()
+            best = next(
+                (name for name in ("s", "ms", "µs") if abs(value) * _TIMES[unit] >= _TIMES[name] * 0.9995), "ns"
+            )
+            return _TIMES[unit] / _TIMES[best], best
+        if unit == "MiB" and not 1 <= abs(value) < 1024:
+            return (1024, "KiB") if abs(value) < 1 else (1 / 1024, "GiB")
+    return 1, "µs" if unit == "us" else unit
+
+
+def quantity(value: float, unit: str = "", digits: int = 3) -> str:
+    """A number with its `fitting_unit`."""
+    factor, unit = fitting_unit(value, unit)
+    return "n/a" if math.isnan(value) else f"{number(value * factor, digits)} {unit}".rstrip()
 
 
 def percent(value: float, signed: bool = False) -> str:

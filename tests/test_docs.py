@@ -92,8 +92,9 @@ def test_links_lead_to_a_file_and_a_heading(page):
 
 
 def test_actionlint_accepts_the_workflow(need):
+    newer = ["-ignore", 'unexpected key "queue"']  # GitHub has had it since May 2026.
     done = subprocess.run(
-        [need(shutil.which("actionlint"), "actionlint is not installed"), WORKFLOW], capture_output=True
+        [need(shutil.which("actionlint"), "actionlint is not installed"), *newer, WORKFLOW], capture_output=True
     )
     assert done.returncode == 0, done.stdout
 
@@ -108,33 +109,36 @@ def write_model(path, layers):
 
 def test_the_workflow_keeps_history_and_stops_a_slower_pull_request(bash, tmp_path):
     workflow = yaml.safe_load(WORKFLOW.read_text(encoding="utf-8"))
-    (tmp_path / "models").mkdir()
-    summary = tmp_path / "summary.txt"
+    start, fetch, push = blocks(ROOT / "docs" / "ci.md", "bash")
+    clone, summary = tmp_path / "clone", tmp_path / "summary.txt"
+    bash("git init -q --bare origin && git clone -q origin clone && mkdir clone/models", tmp_path)
+    variables = workflow["env"] | {"GITHUB_STEP_SUMMARY": str(summary), "PERFUTILS_STORE": "history/store"}
+    variables["BENCHMARK"] += " --threads 1 --no-profile -r benchmark"
+    variables |= {f"GIT_{role}_{part}": "CI" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
+
+    def run(*scripts):
+        return [bash(script, clone, **variables).returncode for script in scripts]
 
     def commit(layers):
-        write_model(tmp_path / "models/chain.onnx", layers)
-        git = "git init -q && git add models && git -c user.name=test -c user.email= commit -qm change"
-        return bash(f"{git} && git rev-parse HEAD", tmp_path).stdout.strip()
+        write_model(clone / "models/chain.onnx", layers)
+        return bash("git add models && git commit -qm change && git rev-parse HEAD", clone, **variables).stdout.strip()
 
-    def run_job(event, **variables):
-        """The exit status of each step that this event runs, except the install."""
-        shutil.rmtree(tmp_path / "reports", ignore_errors=True)
-        summary.write_bytes(b"")
-        variables = {**workflow["env"], "GITHUB_STEP_SUMMARY": str(summary), **variables}
-        variables["BENCH_FLAGS"] += " --threads 1"
-        steps = [step for step in workflow["jobs"]["benchmark"]["steps"] if "run" in step][1:]
-        steps = [step for step in steps if event in step["if"] or "event_name" not in step["if"]]
-        return [bash(step["run"], tmp_path, **variables).returncode for step in steps]
+    def steps(job):
+        """Those after the install."""
+        return [step["run"] for step in workflow["jobs"][job]["steps"] if "run" in step][1:]
 
-    base = commit(layers=1)
-    assert run_job("push", GITHUB_SHA=base, GITHUB_REF_NAME="main") == [0, 0, 0]
-    assert "Gate passed" in summary.read_text(encoding="utf-8")
-    stored = open_store(tmp_path / "perf-history").runs(metric="latency")
-    assert stored[["commit", "branch"]].to_numpy().tolist() == [[base, "main"]] * 5
+    base, (measure, *reports) = commit(layers=1), steps("history")
+    assert run(fetch) != [0]
+    assert run(start, fetch, measure, push, *reports) == [0] * 7
+    assert "Gate passed" in summary.read_text(encoding="utf-8") and (clone / "site/index.html").exists()
+    bash("git clone -q -b perf-history origin later", tmp_path)
+    stored = open_store(tmp_path / "later/store").runs(metric="latency")
+    assert stored[["commit", "branch"]].to_numpy().tolist() == [[base, "main"]] * 3
 
-    assert run_job("pull_request", GITHUB_SHA=commit(layers=30), GITHUB_HEAD_REF="deeper", BASE=base) == [1, 0]
+    commit(layers=30)
+    measure, fill = steps("pull-request")
+    assert run(f"{measure} --metric latency", fill) == [1, 0]
     assert re.search("Gate failed.*chain.* regressed", summary.read_text(encoding="utf-8"), re.DOTALL)
-    assert (tmp_path / "reports/compare/compare.html").exists()
 
 
 def test_every_old_command_line_works(bash, tmp_path):

@@ -93,6 +93,10 @@ def test_a_page_works_offline_and_gives_its_answer_first(demo, open_page, name):
     assert page.content().count(str(Path(samples.__file__).parents[2])) == 0
     assert page.locator(".answer").bounding_box()["y"] < 300
     assert page.locator(".chart").count() == page.locator(".chart[aria-label], .chart img[alt]").count() > 0
+    page.locator(".frame").first.press("End")
+    assert page.inner_text(".tip")
+    if name == "dashboard":  # On the samples, its one table has one row.
+        return
     block = page.locator(".table:has(input:visible)").first
     rows = block.locator("tbody tr:visible")
     orders = []

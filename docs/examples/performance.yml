@@ -1,4 +1,4 @@
-# Copy to .github/workflows/ in a repository whose ONNX models are in models/.
+# Copy to .github/workflows/, and set the three values under env, the role and the region.
 name: Performance
 
 on:
@@ -9,73 +9,84 @@ on:
 permissions:
   contents: read
 
-concurrency: performance-${{ github.ref }} # One writer at a time for main's history.
-
 env:
-  PERFUTILS_STORE: perf-history
-  BENCH_FLAGS: --ep CPU --rounds 5 --fail-on-error
+  PERFUTILS: perfutils[bench] @ git+https://github.com/OWNER/perfutils # Written out, since forks get no variables.
+  PERFUTILS_STORE: s3://BUCKET/perf-history
+  # Any command that writes results to {output}. It is run several times, so one round each time is enough.
+  BENCHMARK: perfutils bench -m models --ep CPU --rounds 1 --fail-on-error -o {output}
 
 jobs:
-  benchmark:
+  pull-request:
+    if: github.event_name == 'pull_request'
     runs-on: ubuntu-latest # A machine of your own is far steadier.
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
-          fetch-depth: 0
-
-      - uses: actions/setup-python@v5
+          fetch-depth: 2
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
+      - run: pip install "$PERFUTILS"
 
-      - name: Install perfutils
-        env:
-          PERFUTILS_URL: ${{ vars.PERFUTILS_URL }} # The address that you clone perfutils from.
-        run: pip install "perfutils[bench] @ git+$PERFUTILS_URL"
-
-      - name: Gate the pull request, with both sides measured on this machine
-        if: github.event_name == 'pull_request'
-        env:
-          BASE: ${{ github.event.pull_request.base.sha }}
-        run: |
-          read -ra flags <<< "$BENCH_FLAGS"
-          git worktree add --detach base "$BASE"
-          perfutils bench -m base/models -o result/base --commit "$BASE" --branch main "${flags[@]}"
-          perfutils bench -m models -o result/candidate "${flags[@]}"
-          perfutils compare result/base result/candidate --fail-on-regression --output-dir reports/compare
-
-      - name: Restore main's history
-        if: github.event_name == 'push'
-        uses: actions/cache/restore@v4
-        with:
-          path: perf-history
-          key: perf-history-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: perf-history-
-
-      - name: Add this commit to the history
-        if: github.event_name == 'push'
-        run: |
-          read -ra flags <<< "$BENCH_FLAGS"
-          perfutils bench -m models -o result/main --store "$PERFUTILS_STORE" \
-            --commit-time "$(git log -1 --format=%cI)" "${flags[@]}"
-
-      - name: Save the history
-        if: github.event_name == 'push' && !cancelled()
-        uses: actions/cache/save@v4
-        with:
-          path: perf-history
-          key: perf-history-${{ github.run_id }}-${{ github.run_attempt }}
-
-      - name: Look for regressions on main
-        if: github.event_name == 'push'
-        run: perfutils regressions "$PERFUTILS_STORE" --fail-on-regression --output-dir reports/regressions
+      # HEAD is the merge commit, and its first parent is the main that it was merged into.
+      - name: Measure both sides in turn
+        run: >-
+          perfutils measure --at 'HEAD^1' HEAD --run "$BENCHMARK" --max-time 600
+          --fail-on-regression --output-dir reports
 
       - name: Fill the job summary
         if: ${{ !cancelled() }}
-        run: find reports -name '*.md' -path 'reports/*/*' -exec cat {} + >> "$GITHUB_STEP_SUMMARY"
-
-      - name: Publish the reports
+        run: cat reports/compare.md >> "$GITHUB_STEP_SUMMARY"
+      - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
         with:
-          name: performance-reports
+          name: performance-report
+          path: reports
+
+  history:
+    if: github.event_name == 'push'
+    runs-on: ubuntu-latest
+    concurrency:
+      group: performance-history
+      queue: max # Without it, a push that is waiting is cancelled by the next.
+    permissions:
+      contents: read
+      id-token: write
+      pages: write
+    environment: github-pages
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          fetch-depth: 0
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - run: pip install "$PERFUTILS"
+      - uses: aws-actions/configure-aws-credentials@v6
+        with:
+          role-to-assume: arn:aws:iam::ACCOUNT:role/ROLE
+          aws-region: us-east-1
+
+      - name: Add this commit to the history
+        run: perfutils measure --at HEAD --branch main --run "$BENCHMARK" --rounds 3 --store "$PERFUTILS_STORE"
+
+      - name: Make the dashboard
+        run: |
+          perfutils dashboard "$PERFUTILS_STORE" --repo . --output-dir site
+          cp site/dashboard.html site/index.html
+      - uses: actions/upload-pages-artifact@v5
+        with:
+          path: site
+      - uses: actions/deploy-pages@v5
+
+      - name: Look for regressions
+        run: perfutils regressions "$PERFUTILS_STORE" --repo . --fail-on-regression --output-dir reports
+
+      - name: Fill the job summary
+        if: ${{ !cancelled() }}
+        run: cat reports/regressions.md >> "$GITHUB_STEP_SUMMARY"
+      - uses: actions/upload-artifact@v6
+        if: ${{ !cancelled() }}
+        with:
+          name: performance-report
           path: reports

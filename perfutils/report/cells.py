@@ -40,5 +40,5 @@ class Cells:
         """The items of one kind, in the order in which their cells first ran."""
         return [item for part in self.parts.values() for item in part[kind]]
 
-    def last(self, kind: str) -> str:
+    def last(self, kind: str) -> Any:
         return next(reversed(self.all(kind)), "")

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import secrets
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, fields
@@ -18,11 +19,12 @@ from IPython.display import display
 from perfutils import files, notes, samples
 from perfutils.report import places, summary, tables
 from perfutils.report.cells import Cells
-from perfutils.report.finding import SEVERITIES, Finding
+from perfutils.report.finding import SEVERITIES, Finding, Severity
 from perfutils.report.provenance import notebook_parameters
 from perfutils.words import count
 
 _PAGE_BUDGET = 4_000_000  # Characters of charts and tables, which keeps a page under 5 MB.
+_MOST_ROWS = 30_000  # Of one table, that the page can sort and filter.
 
 
 class Report:
@@ -66,6 +68,10 @@ class Report:
         self._add(answers=[text])
         _show(f"<p><strong>{tables.text(text)}</strong></p>", text, place="notebook")
 
+    def verdict(self, severity: Severity, text: str) -> None:
+        """Give the answer in a few words, as a banner. A gate's banner takes its place."""
+        self._add(verdicts=[{"severity": Finding(severity, text).severity, "text": text}])
+
     def figures(self, values: Mapping[str, object]) -> None:
         """Give a few headline numbers, such as `{"Median run": "12.3 ms"}`."""
         self._add(figures=[(str(name), str(value)) for name, value in values.items()])
@@ -88,11 +94,14 @@ class Report:
         if figure is None:
             return
         from perfutils.report.charts.canvas import as_image
+        from perfutils.report.charts.marks import marks_of
 
-        kind, image = as_image(np.ravel(figure)[0].figure)
+        kind, image = as_image(drawn := np.ravel(figure)[0].figure)
         _show(f'<h3 id="{_anchor(title)}">{tables.text(title)}</h3>', title)
         if self._fits(f"chart {title}", image):
-            metadata = {"perfutils": {"place": "body", "alt": alt or title}}
+            marks = marks_of(drawn) if self._has_page else []
+            marks = marks if self._fits(f"data of chart {title}", places.as_data(marks)) else []
+            metadata = {"perfutils": {"place": "body", "alt": alt or title, "marks": marks}}
             display({kind: image, "text/plain": alt or title}, metadata=metadata, raw=True)
 
     def table(
@@ -107,7 +116,7 @@ class Report:
         main: bool = False,
         sheet: bool | str = True,
     ) -> None:
-        """Show the first `rows` rows of `columns`, and put the whole frame in the workbook.
+        """Show the first `rows` rows of `columns`, with the rest to sort and filter, and put the frame in the workbook.
 
         The sheet is named `title`, or by `sheet`; `sheet=False` makes none. A `folded` table opens on a click.
         The `main` table, by default the first, also goes into the JSON summary. An empty table shows nothing.
@@ -118,15 +127,29 @@ class Report:
             self._add(sheets=[(name, frame)], main_sheets=[name] if main else [])
         if frame.empty or rows <= 0:
             return
-        shown = tables.for_page((frame if columns is None else frame[list(columns)]).head(rows))
-        if len(frame) > len(shown):
-            rest = f"; sheet {name} has them all." if sheet else "."
-            caption = f"{caption} The first {len(shown):,} of {count(len(frame), 'row')}{rest}".strip()
+        kept = (frame if columns is None else frame[list(columns)]).head(max(rows, _MOST_ROWS * self._has_page))
+        shown, more = tables.as_html(tables.for_page(kept), rows)
+        caption = tables.text(caption)
+        if len(frame) > rows:
+            rest = tables.text(f"; sheet {name} has them all.") if sheet else "."
+            caption += f' <span class="first">The first {rows:,} of {count(len(frame), "row")}{rest}</span>'
         heading = f'<h3 id="{_anchor(title)}">{tables.text(title)}</h3>'
-        body = tables.as_html(shown) + (f'<p class="caption">{tables.text(caption)}</p>' if caption else "")
+        body = shown + (f'<p class="caption">{caption.strip()}</p>' if caption else "")
         if self._fits(f"table {title}", body):
+            data: dict[str, Any] = (
+                {"more": more | {"total": len(frame)}, "slot": secrets.token_hex(4)} if more["rows"] else {}
+            )
             inner = f"<details><summary>{heading}</summary>{body}</details>" if folded else heading + body
-            _show(f'<div class="table">{inner}</div>', f"{title}: {count(len(frame), 'row')}")
+            _show(f'<div class="table">{inner}</div>', f"{title}: {count(len(frame), 'row')}", **data)
+
+    def explorer(
+        self, history: pd.DataFrame, series: pd.DataFrame, changes: pd.DataFrame, causes: pd.DataFrame
+    ) -> None:
+        """Show a list of a history's series, each of which opens a view that loads from files beside the page."""
+        from perfutils.report.explorer import write_explorer
+
+        html = write_explorer(self.folder / f"{self.name}-data", history, series, changes, causes)
+        _show(html if self._has_page else "<p>The HTML page lists every series here.</p>", "Every series")
 
     def sheet(self, frame: pd.DataFrame, name: str) -> None:
         """Put a frame in the workbook only."""
@@ -240,6 +263,7 @@ class Report:
             "answer": self._cells.last("answers"),
             "figures": dict(self._cells.all("figures")),
             "gate": {"passed": passed, "reason": reasons} if gates else None,
+            "verdict": self._cells.last("verdicts") or None,
             "terminal": self._cells.all("terminal"),
             "parameters": self._parameters,
             "findings": [asdict(finding) for finding in ranked],
@@ -278,8 +302,8 @@ def _anchor(title: str) -> str:
     return "at-" + re.sub(r"[^A-Za-z0-9]", lambda match: "-" if match[0] == " " else f"_{ord(match[0]):x}", title)
 
 
-def _show(html: str, plain: str, place: str = "body") -> None:
+def _show(html: str, plain: str, place: str = "body", **data: Any) -> None:
     """`place` tells the page where this goes: its top, its body, its end, or nowhere ("notebook")."""
     html = f'<div class="perfutils mathjax_ignore">{html}</div>'  # JupyterLab would typeset a name such as a$_$b.
-    data = {"text/html": html, "text/plain": plain.encode(errors="backslashreplace").decode()}
-    display(data, metadata={"perfutils": {"place": place}}, raw=True)
+    shown = {"text/html": html, "text/plain": plain.encode(errors="backslashreplace").decode()}
+    display(shown, metadata={"perfutils": {"place": place, **data}}, raw=True)

@@ -50,6 +50,12 @@ def earlier_files(folder: Path, name: str) -> list[Path]:
     return [path for path in paths if path.resolve().is_relative_to(folder.resolve())]
 
 
+def as_data(value: Any) -> str:
+    """JSON inside a page, for its script to read. No text in it can end the element."""
+    text = json.dumps(value, separators=(",", ":"), allow_nan=False).replace("<", r"\u003c")
+    return f'<script type="application/json">{text}</script>'
+
+
 def empty_summary(name: str) -> dict[str, Any]:
     return {
         REPORT_MARK: 1,
@@ -57,6 +63,7 @@ def empty_summary(name: str) -> dict[str, Any]:
         "answer": "",
         "figures": {},
         "gate": None,
+        "verdict": None,
         "findings": [],
         "warnings": [],
         "notes": [],

@@ -22,6 +22,8 @@ def opening_html(summary: Summary) -> str:
     if gate := summary["gate"]:
         tone, word = ("good", "passed") if gate["passed"] else ("problem", "failed")
         parts.append(f'<p class="banner {tone}"><strong>Gate {word}.</strong> {_text(gate["reason"])}</p>')
+    elif verdict := summary["verdict"]:
+        parts.append(f'<p class="banner {verdict["severity"]}"><strong>{_text(verdict["text"])}</strong></p>')
     if summary["answer"]:
         parts.append(f'<p class="answer">{_text(summary["answer"])}</p>')
     if summary["figures"]:

@@ -15,12 +15,15 @@ from perfutils.words import number, short_commit, shorten, visible
 
 _MOST_COLUMNS, _LONGEST_CELL, _WRAP_FROM = 40, 400, 44
 _TONES = {
-    "problem": {"regressed", "slower", "poor", "fail", "failed"},
-    "warning": {"moderate", "flaky"},
+    "problem": {"regressed", "slower", "poor", "fail", "failed", "over budget", "began to fail"},
+    "warning": {"moderate", "flaky", "changed", "stopped"},
     "good": {"improved", "faster", "excellent", "good", "pass", "passed", "ok"},
     "info": {"equivalent"},
-    "neutral": {"inconclusive", "not run"},
+    "neutral": {"inconclusive", "not run", "not checked"},
 }
+TONES = {word: tone for tone, words in _TONES.items() for word in sorted(words)}
+_TAGGED = ("verdict", "rating", "status", "accuracy")
+_IN_THE_ROWS_UNIT = {"baseline", "candidate", "before", "after", "value", "latest", "ci_low", "ci_high"}
 _UNITS = {"pct": "%", "us": "(µs)", "ms": "(ms)", "mib": "(MiB)", "cv": "CV", "ci": "CI", "os": "OS", "iqr": "IQR"}
 
 
@@ -35,29 +38,41 @@ def flat(frame: pd.DataFrame | pd.Series) -> pd.DataFrame:
 
 
 def for_page(frame: pd.DataFrame) -> pd.DataFrame:
-    """Without the columns that are empty throughout, which only take up width."""
+    """Without the columns that are empty throughout, and with tiny times in a fitting unit."""
+    amounts = [
+        name for name, column in frame.items() if column.dtype.kind == "f" and not re.search("pct$|^runs", str(name))
+    ]
+    if "unit" in frame and amounts and set(amounts) <= _IN_THE_ROWS_UNIT and frame.columns.is_unique:
+        size = frame[amounts].abs().max(axis=1).where(frame["unit"] == "ms")
+        factor = pd.Series(np.select([size.between(1e-12, 1e-3), size.between(1e-3, 0.1)], [1e6, 1e3], 1), frame.index)
+        unit = factor.map({1e6: "ns", 1e3: "µs"}).fillna(frame["unit"])
+        frame = frame.assign(**frame[amounts].mul(factor, axis=0), unit=unit)
     filled = [(column.notna() & ~column.astype(str).isin(["", "{}"])).any() for _, column in frame.items()]
     return frame.loc[:, filled] if any(filled) else frame
 
 
-def as_html(frame: pd.DataFrame) -> str:
+def as_html(frame: pd.DataFrame, first: int) -> tuple[str, dict[str, Any]]:
+    """The `first` rows as a table, and what the page's script needs to draw the others."""
     more = frame.shape[1] - _MOST_COLUMNS
     frame = frame.iloc[:, :_MOST_COLUMNS]
-    heads, columns = [], []
+    heads, columns, later = [], [], []
     for name, column in frame.items():
         align = ' class="n"' if column.dtype.kind in "iuf" else ""
-        heads.append(f'<th scope="col" title="{text(name)}"{align}>{text(_heading(name, frame))}</th>')
-        columns.append([_cell(str(name), value, shown) for value, shown in zip(column, _texts(column), strict=True)])
+        heads.append(f'<th scope="col" title="{text(name)}"{align}>{text(heading(name, frame))}</th>')
+        shown = texts(column)
+        columns.append([_cell(str(name), *cell) for cell in zip(column.iloc[:first], shown, strict=False)])
+        later.append([shorten(visible(cell), _LONGEST_CELL) for cell in shown[first:]])
     rows = "\n".join(f"<tr>{''.join(cells)}</tr>" for cells in zip(*columns, strict=True))
     table = f'<table class="data"><thead><tr>{"".join(heads)}</tr></thead><tbody>{rows}</tbody></table>'
     rest = f'<p class="caption">{more:,} more columns are in the workbook.</p>' if more > 0 else ""
-    return f'<div class="scroll">{table}</div>{rest}'
+    data = {"rows": list(zip(*later, strict=True)), "tones": dict.fromkeys(_TAGGED, TONES)}
+    return f'<div class="scroll">{table}</div>{rest}', data
 
 
 def as_markdown(frame: pd.DataFrame) -> str:
     columns = [
-        [markdown(_heading(name, frame)), "--:" if column.dtype.kind in "iuf" else "---"]
-        + [markdown(shorten(shown, 120)) for shown in _texts(column)]
+        [markdown(heading(name, frame)), "--:" if column.dtype.kind in "iuf" else "---"]
+        + [markdown(shorten(shown, 120)) for shown in texts(column)]
         for name, column in frame.items()
     ]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in zip(*columns, strict=True))
@@ -86,6 +101,9 @@ def markdown(value: object) -> str:
     """Any text as one line of Markdown that shows it as typed. An underscore inside a word needs no escape."""
     line = " ".join(visible(value).splitlines())
     line = re.sub(r"[\\`*\[\]<>&|~$]|(?<![^\W_])_|_(?![^\W_])|^\s*[#+=-]", lambda m: f"{m[0][:-1]}\\{m[0][-1]}", line)
+    line = re.sub(
+        r"(?<![\w/])@(?=\w)|#(?=\d)", r"\g<0>&#8203;", line
+    )  # Or they would notify a person, or link an issue.
     return re.sub(r"^(\s*\d+)([.)]\s)", r"\1\\\2", line)
 
 
@@ -93,14 +111,14 @@ def is_missing(value: Any) -> bool:
     return pd.api.types.is_scalar(value) and bool(pd.isna(value))
 
 
-def _heading(name: object, frame: pd.DataFrame) -> str:
+def heading(name: object, frame: pd.DataFrame) -> str:
     """Our own column names read as words. A pivot's columns have a name: they are users' text, and stay as typed."""
     if frame.columns.name or not re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", str(name)):
         return str(name)
     return " ".join(_UNITS.get(word, word) for word in str(name).split("_"))
 
 
-def _texts(column: pd.Series) -> list[str]:
+def texts(column: pd.Series) -> list[str]:
     """A column's cells as text. Numbers of a like size share their decimals, so that the digits line up."""
     if "commit" in str(column.name):
         column = column.map(lambda value: short_commit(value) if isinstance(value, str) else value)
@@ -140,8 +158,6 @@ def _cell(column: str, value: Any, shown: str) -> str:
         bar = column in ("pct", "share_pct") and 0 <= float(value) <= 100
         style = f'class="n bar" style="--share:{value:.0f}%"' if bar else 'class="n"'
         return f'<td {style} data-v="{json.dumps(float(value))}">{shown}</td>'
-    if column in ("verdict", "rating", "status"):
-        for tone, words in _TONES.items():
-            if shown.lower() in words:
-                return f'<td><span class="tag {tone}">{text(shown)}</span></td>'
+    if column in _TAGGED and shown.lower() in TONES:
+        return f'<td><span class="tag {TONES[shown.lower()]}">{text(shown)}</span></td>'
     return f"<td{' class=wrap' if len(shown) > _WRAP_FROM else ''}>{text(shorten(shown, _LONGEST_CELL))}</td>"

@@ -22,8 +22,11 @@ class Published:
     summary: dict[str, Any]
 
 
-def run_report(notebook: Notebook, values: dict[str, Any], output_dir: str | None) -> Published:
-    """Run `notebook` with `values` for its parameters. With no `output_dir`, the report gets a new folder."""
+def run_report(notebook: Notebook, values: dict[str, Any], output_dir: str | None, listed: bool = False) -> Published:
+    """Run `notebook` with `values` for its parameters. With no `output_dir`, the report gets a new folder.
+
+    That one is in the index of the folder above, and links back to it. So does one that is `listed`.
+    """
     folder = files.locate(output_dir) if output_dir else None
     if folder:
         places.check_free(folder, notebook.name)
@@ -33,7 +36,7 @@ def run_report(notebook: Notebook, values: dict[str, Any], output_dir: str | Non
         declared = any(parameter.name == "output_dir" for parameter in notebook.parameters)
         executed = execute(notebook, {**values, "output_dir": str(staging)} if declared else values)
         summary = _summary(notebook, executed, staging)
-        _write_notebook_and_page(notebook, executed, values, staging)
+        _write_notebook_and_page(notebook, executed, values, staging, listed or not output_dir)
         folder = folder or places.new_folder(notebook.name)
         _move_into(folder, staging, notebook.name)
     if not output_dir:
@@ -85,7 +88,9 @@ def _summary(notebook: Notebook, executed: Any, staging: Path) -> dict[str, Any]
     return summary
 
 
-def _write_notebook_and_page(notebook: Notebook, executed: Any, values: dict[str, Any], staging: Path) -> None:
+def _write_notebook_and_page(
+    notebook: Notebook, executed: Any, values: dict[str, Any], staging: Path, listed: bool
+) -> None:
     from papermill.translators import PythonTranslator
 
     from perfutils.runner.page import render_page
@@ -94,12 +99,17 @@ def _write_notebook_and_page(notebook: Notebook, executed: Any, values: dict[str
     for cell in executed.cells:
         if "injected-parameters" in cell.metadata.get("tags", ()) and str(staging.name) in cell.source:
             cell.source = PythonTranslator.codify(values)  # Run again, it must not write to the staging folder.
+    downloads = [*(name for name in _listing(staging) if "/" not in name), f"{notebook.name}.ipynb"]
+    page = render_page(executed, notebook.title, downloads, listed)
+    (staging / f"{notebook.name}.html").write_text(page, encoding="utf-8", errors="backslashreplace")
+    for ours in (
+        output.get("metadata", {}).get("perfutils", {}) for cell in executed.cells for output in cell.get("outputs", ())
+    ):
+        for name in ("marks", "more"):  # Only the page has a use for them.
+            ours.pop(name, None)
     executed.metadata = {files.REPORT_MARK: True, **executed.metadata}
     content = {"metadata": executed.metadata, **executed}
     (staging / f"{notebook.name}.ipynb").write_text(json.dumps(content, indent=1), encoding="utf-8")
-    downloads = [name for name in _listing(staging) if "/" not in name]
-    page = render_page(executed, notebook.title, downloads)
-    (staging / f"{notebook.name}.html").write_text(page, encoding="utf-8", errors="backslashreplace")
 
 
 def _listing(folder: Path) -> list[str]:

@@ -17,6 +17,7 @@ from perfutils.stats.providers import as_options, compare_providers, provider_op
 from perfutils.stats.regressions.changes import list_causes, list_changes, list_drifts, list_unconfirmed
 from perfutils.stats.regressions.gate import history_checks, judge_alerts
 from perfutils.stats.regressions.history import order_history
+from perfutils.stats.regressions.index import suite_index
 from perfutils.stats.regressions.levels import fit_levels
 from perfutils.stats.regressions.series import list_outages, list_series
 from perfutils.stats.regressions.suite import list_episodes, remove_shared_noise
@@ -79,5 +80,6 @@ __all__ = [
     "scaling_curves",
     "scaling_points",
     "stability_runs",
+    "suite_index",
     "unpaired_series",
 ]

@@ -204,7 +204,7 @@ def _summarize(results: pd.DataFrame, timed: pd.DataFrame) -> pd.DataFrame:
         table[f"{name}_ms"] = own.reindex(table.index).where(table["sampled"], reported)
     contexts = [decode_tags(text) for text in last["context"]]
     said = pd.DataFrame(contexts, table.index).reindex(columns=list(_CONTEXT.values())).set_axis(list(_CONTEXT), axis=1)
-    table = table.join(said.fillna("").astype(str))
+    table = table.join(said.astype(object).fillna("").astype(str))
     for column in ("size_mib", "error_budget_pct"):
         table[column] = pd.to_numeric(table[column], errors="coerce")
     table["profile"] = [  # It lies in the bench folder that the results were read from.

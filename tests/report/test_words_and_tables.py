@@ -41,7 +41,7 @@ def test_numbers_read_well(given_text, expected):
 @given(st.text("_*`[]()!<>&|~$#+-=\\1.a ", min_size=1, max_size=14).map(str.strip).filter(bool))
 def test_any_text_survives_markdown(text):
     rendered = mistune.create_markdown(escape=False, plugins=["strikethrough", "math"])(tables.markdown(text))
-    assert html.unescape(re.fullmatch(r"<p>([^<]*)</p>\n", rendered)[1]) == text
+    assert html.unescape(re.fullmatch(r"<p>([^<]*)</p>\n", rendered)[1].replace("\u200b", "")) == text.replace("\u200b", "")
 
 
 def test_a_table_keeps_small_numbers_identifiers_and_pivoted_names():
@@ -50,7 +50,7 @@ def test_a_table_keeps_small_numbers_identifiers_and_pivoted_names():
         "| job id | self (µs) | my ep |",
         "| 43991248116 | 1e-07 | 1 |",
     ]
-    assert ">my_ep</th>" in tables.as_html(frame.rename_axis(columns="backend"))
+    assert ">my_ep</th>" in tables.as_html(frame.rename_axis(columns="backend"), 5)[0]
 
 
 def test_records_are_strict_json_with_every_digit():

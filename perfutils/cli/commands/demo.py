@@ -6,6 +6,7 @@ from perfutils.runner.notebook import Notebook, bundled
 
 _STORY = [
     "regressions",
+    "dashboard",
     "compare",
     "profile_diff",
     "hotspots",
@@ -32,7 +33,7 @@ def main(flags: Flags) -> None:
     folder = files.locate(flags.output_dir) if flags.output_dir else reports_folder() / "demo"
     for name in [name for name in _STORY if name in bundled()]:
         values = {"fail_on_regression": True} if name == "regressions" else {}
-        report = run_report(Notebook.read(bundled()[name]), values, str(folder / name))
+        report = run_report(Notebook.read(bundled()[name]), values, str(folder / name), listed=True)
         print(f"{report.summary['title']}\n  {report.summary['answer']}\n  {report.page}\n", flush=True)
     from perfutils.runner.index import write_index
 

@@ -16,7 +16,7 @@ from perfutils.report.charts.profiles import (
     waterfall,
 )
 from perfutils.report.charts.providers import provider_accuracy, provider_gains, provider_latencies
-from perfutils.report.charts.regressions import level_history, operator_history
+from perfutils.report.charts.regressions import level_history, operator_history, suite_history
 from perfutils.report.charts.scaling import scaling_chart
 from perfutils.report.charts.stability import run_distributions, runs_over_time, score_bars, score_grid
 
@@ -47,6 +47,7 @@ __all__ = [
     "scaling_chart",
     "score_bars",
     "score_grid",
+    "suite_history",
     "tooltips",
     "waterfall",
 ]

@@ -16,6 +16,7 @@ import matplotlib
 import pandas as pd
 from cycler import cycler
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 
 from perfutils.words import shorten, visible
 
@@ -136,8 +137,8 @@ def tooltips(drawn: Any, rows: pd.DataFrame, zoom: bool = False) -> Any:
 
     `drawn` is what `plot`, `step`, `scatter`, `bar`, `barh`, `broken_barh`, `pcolormesh` or `add_patch` returned.
     The first column is the tooltip's heading, and a column `NAME_url` makes a link of column `NAME`.
-    In axes where this is never called, each mark's tooltip is read off the axes. With `zoom`, the chart can be
-    widened.
+    In axes where this is never called, each mark's tooltip is read off the axes. With `zoom`, the reader can zoom
+    in across the chart.
     """
     first = drawn[0] if isinstance(drawn, list | tuple) and len(drawn) else drawn
     if len(rows):
@@ -145,14 +146,25 @@ def tooltips(drawn: Any, rows: pd.DataFrame, zoom: bool = False) -> Any:
     return drawn
 
 
+def extent(chart: Figure) -> Bbox:
+    """What the chart's image shows, in inches. The labels of an analyst's own chart may lie outside the figure."""
+    if chart.get_label() == _OURS:
+        return chart.bbox_inches
+    if "perfutils_extent" not in vars(chart):
+        chart.draw_without_rendering()
+        chart.set_layout_engine("none")  # Nothing may move once it has been measured.
+        vars(chart)["perfutils_extent"] = chart.get_tightbbox().padded(0.1)
+    return vars(chart)["perfutils_extent"]
+
+
 def as_image(chart: Figure) -> tuple[str, str]:
     """The chart's media type and content: SVG, whose text can be searched, or PNG when that would be too large."""
+    vars(chart).pop("perfutils_extent", None)
     if chart.canvas.manager:  # pyplot would show it again when the cell ends.
         sys.modules["matplotlib.pyplot"].close(chart)
-    crop = None if chart.get_label() == _OURS else "tight"  # Others' labels may lie outside the figure.
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser draws the text, with its own fonts.
-        text = io.StringIO()
+        text, crop = io.StringIO(), None if chart.get_label() == _OURS else extent(chart)
         chart.savefig(
             text, format="svg", dpi=130, bbox_inches=crop, metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"])
         )

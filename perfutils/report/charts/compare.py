@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from perfutils.report.charts.canvas import COLORS, label, row_figure
+from perfutils.report.charts.canvas import COLORS, label, row_figure, tooltips
 from perfutils.words import percent, quantity
 
 
@@ -41,7 +41,8 @@ def forest(
         rows, color = np.flatnonzero(kinds == kind), COLORS.get(kind, COLORS["main"])
         axes.hlines(rows, *np.clip([lows[rows], highs[rows]], *axes.get_xlim()), color=color, linewidth=2)
         marker = {"regressed": "s", "improved": "D"}.get(kind, "o")
-        axes.plot(middle[rows], rows, marker, color=color, markersize=6, label=label(kind))
+        dots = axes.plot(middle[rows], rows, marker, color=color, markersize=6, label=label(kind))
+        tooltips(dots, shown.iloc[rows].filter([names, "baseline", "candidate", "unit", values, low, high, verdicts]))
     if any(kinds):
         chart.legend(loc="outside upper right", ncols=4)
     axes.set_xlabel(label(unit, 100))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from perfutils.report.charts.canvas import COLORS, label, row_figure
+from perfutils.report.charts.canvas import COLORS, label, row_figure, tooltips
 from perfutils.words import number
 
 
@@ -21,6 +21,7 @@ def bars(
     amounts = shown[values].to_numpy(float)
     color = COLORS["main"] if colors is None else colors if isinstance(colors, str) else list(colors)[:count]
     drawn = axes.barh(range(len(shown)), np.where(np.isfinite(amounts), amounts, 0), height=0.68, color=color)
+    tooltips(drawn, shown[[names, values]])
     axes.bar_label(drawn, [number(amount) for amount in amounts], padding=3, fontsize=8.5)
     axes.margins(x=0.08)
     axes.set_xlabel(label(unit or values, 100))

@@ -230,7 +230,11 @@ def waterfall(steps: pd.DataFrame) -> Figure | None:
 
     chart, axes = figure(1.1 + 0.29 * len(names))
     bars = axes.barh(range(len(names)), widths, 0.68, lefts, color=colors, edgecolor=colors, linewidth=0.5)
-    axes.bar_label(bars, [quantity(levels[0], "us"), *texts, quantity(levels[-1], "us")], padding=4, fontsize=8.5)
+    verdicts, amounts = ["", *steps["verdict"], ""], [quantity(levels[0], "us"), *texts, quantity(levels[-1], "us")]
+    tooltips(
+        bars, pd.DataFrame({"step": ["Baseline", *steps["step"], "Candidate"], "time": amounts, "verdict": verdicts})
+    )
+    axes.bar_label(bars, amounts, padding=4, fontsize=8.5)
     rows = np.arange(len(levels))
     axes.vlines(levels / scale, rows + 0.34, rows + 0.66, color=COLORS["neutral"], linewidth=0.8)
     axes.set_yticks(range(len(names)), names)

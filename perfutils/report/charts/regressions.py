@@ -1,6 +1,5 @@
 """Charts of a history: runs and levels by commit, and the operators behind a change."""
 
-import textwrap
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,9 +7,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from perfutils.report.charts.canvas import COLORS, PALETTE, figure, label
+from perfutils.report.charts.canvas import COLORS, PALETTE, figure, label, labels, tooltips
 from perfutils.results import IDENTITY
-from perfutils.words import percent, short_commit
+from perfutils.words import fitting_unit, percent, quantity, short_commit
 
 _MOST_MARKS = 6  # Changes annotated in one panel.
 _MOST_SHAPES = 400  # Beyond this many runs, the dots are drawn as an image.
@@ -24,7 +23,8 @@ def level_history(history: pd.DataFrame, changes: pd.DataFrame, names: Iterable[
     rows = -(-len(shown) // columns)
     chart, grid = figure(0.4 + rows * (3.0 if len(shown) == 1 else 2.2), rows, columns, squeeze=False)
     chosen = history[history["series"].isin(shown)]
-    for axes, name in zip(grid.flat, shown, strict=False):
+    for axes, name, title in zip(grid.flat, shown, labels(shown, 100 // columns, lines=2), strict=False):
+        axes.set_title(title, fontsize=10 if columns == 1 else 9)
         _panel(axes, chosen[chosen["series"] == name], changes[changes["series"] == name], ticks=9 // columns)
     for axes in grid.flat[len(shown) :]:
         axes.remove()
@@ -59,13 +59,15 @@ def operator_history(history: pd.DataFrame, times: pd.DataFrame, causes: pd.Data
 def _panel(axes: Any, runs: pd.DataFrame, changes: pd.DataFrame, ticks: int) -> None:
     values, levels = runs["value"].to_numpy(float), runs["level"].to_numpy()
     measured, many = np.flatnonzero(np.isfinite(values)), len(runs) > _MOST_SHAPES
-    width = 12 * ticks + 10
-    axes.set_title(textwrap.fill(label(runs["series"].iloc[0], 2 * width), width, break_long_words=False))
-    axes.set_ylabel(label(runs["unit"].iloc[0] or runs["metric"].iloc[0], 24))
+    scale, unit = fitting_unit(np.median(values[measured]) if len(measured) else 0, runs["unit"].iloc[0])
+    values, levels = values * scale, levels * scale
+    axes.set_ylabel(label(unit or runs["metric"].iloc[0], 24))
+    facts = _facts(runs)
     _label_runs(axes, runs, ticks)
     if len(failed := np.flatnonzero(runs["error"] != "")):
         edge = {"transform": axes.get_xaxis_transform(), "rasterized": many}
-        axes.plot(failed, np.full(len(failed), 0.04), "x", color=COLORS["bad"], markersize=5, label="failed", **edge)
+        edge |= {"color": COLORS["bad"], "markersize": 5, "label": "failed"}
+        tooltips(axes.plot(failed, np.full(len(failed), 0.04), "x", **edge), facts.iloc[failed])
     if not len(measured):
         axes.set_yticks([])
         return
@@ -73,7 +75,8 @@ def _panel(axes: Any, runs: pd.DataFrame, changes: pd.DataFrame, ticks: int) -> 
     low, high = _limits(values[measured], levels[measured], headroom=0.3 if len(changes) else 0.1)
     axes.set_ylim(low, high)
     dots = {"color": COLORS["main"], "alpha": 0.6, "markeredgewidth": 0, "rasterized": many}
-    axes.plot(measured, values[measured], "o", markersize=2.5 if many else 4.5, label="run", **dots)
+    drawn = axes.plot(measured, values[measured], "o", markersize=2.5 if many else 4.5, label="run", **dots)
+    tooltips(drawn, facts.iloc[measured], zoom=True)
     for marker, beyond, edge_value in (("^", values > high, high), ("v", values < low, low)):
         if len(off := np.flatnonzero(beyond & np.isfinite(values))):
             axes.plot(off, np.full(len(off), edge_value), marker, label="off the scale", clip_on=False, **dots)
@@ -81,7 +84,7 @@ def _panel(axes: Any, runs: pd.DataFrame, changes: pd.DataFrame, ticks: int) -> 
         across = np.r_[part[0] - 0.5, part[1:-1], part[-1] + 0.5] if len(part) > 1 else part
         axes.plot(across, levels[part], color=COLORS["ink"], linewidth=1.4, label="level")
 
-    marked = changes["change_pct"].abs().nlargest(max(1, _MOST_MARKS * ticks // 9)).index
+    marked = changes["change_pct"].abs().nlargest(max(1, _MOST_MARKS * ticks // 9)).index.union(changes.index[:1])
     taken: list[float] = []
     for index, change in changes.iterrows():
         at, color = measured[-change["runs_since"]] - 0.5, COLORS.get(change["verdict"], COLORS["ink"])
@@ -104,6 +107,33 @@ def _panel(axes: Any, runs: pd.DataFrame, changes: pd.DataFrame, ticks: int) -> 
                 weight="bold",
                 bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.85, "pad": 1},
             )
+
+
+def _facts(runs: pd.DataFrame) -> pd.DataFrame:
+    """What a run's tooltip says."""
+    unit, known = runs["unit"].iloc[0], runs.reindex(columns=["commit_subject", "commit_url"], fill_value="")
+    amounts = {name: runs[name].map(lambda x: quantity(x, unit, 4), na_action="ignore") for name in ("value", "level")}
+    facts = pd.DataFrame(
+        {"commit": runs["commit"], "subject": known["commit_subject"], "commit_url": known["commit_url"]}
+    )
+    return facts.assign(time=runs["commit_time"].fillna(runs["time"]), **amounts, error=runs["error"])
+
+
+def suite_history(index: pd.DataFrame) -> Figure | None:
+    """The suite's geometric mean by commit. Takes the table of `suite_index`."""
+    if len(index) < 2:
+        return None
+    chart, axes = figure(2.8)
+    axes.axhline(0, color=COLORS["neutral"], linewidth=0.8)
+    line = axes.plot(np.arange(len(index)), index["change_pct"], color=COLORS["main"], linewidth=2)
+    facts = _facts(index.assign(unit="", value=np.nan, level=np.nan, error=""))
+    tooltips(
+        line, facts.assign(change=index["change_pct"].map(lambda x: percent(x, True)), series=index["series"]), True
+    )
+    axes.set_ylabel("Worse than at first (%)")
+    axes.set_ylim(min(-2, *axes.get_ylim()), max(2, *axes.get_ylim()))
+    _label_runs(axes, index, ticks=9)
+    return chart
 
 
 def _limits(values: np.ndarray, levels: np.ndarray, headroom: float) -> tuple[float, float]:

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from perfutils.report.charts.canvas import COLORS, figure, label, labels, row_figure
+from perfutils.report.charts.canvas import COLORS, figure, label, labels, row_figure, tooltips
 from perfutils.report.charts.general import heatmap
 from perfutils.stats.stability import RATINGS, WINDOW, round_score
 from perfutils.words import number
@@ -30,6 +30,7 @@ def score_bars(series: pd.DataFrame, pairs: pd.DataFrame | None = None, count: i
     chart, axes = row_figure(shown["series"], len(series), row_height=0.31)
     rows = np.arange(len(shown))
     bars = axes.barh(rows, shown["score"], height=0.66, color=shown["rating"].map(_RATING_COLORS), edgecolor="white")
+    tooltips(bars, shown[["series", "score", "rating", "n", "noise_pct", "detectable_pct"]])
     legend = [Patch(color=color, label=rating) for rating, color in _RATING_COLORS.items()]
     for row in np.flatnonzero(shown["resolution_limited"]):
         bars[row].set(hatch="////", facecolor=COLORS["neutral"])

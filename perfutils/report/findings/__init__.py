@@ -20,7 +20,9 @@ from perfutils.report.findings.compare import (
     compare_figures,
     compare_findings,
     compare_gate,
+    compare_verdict,
 )
+from perfutils.report.findings.dashboard import dashboard_answer
 from perfutils.report.findings.fetch import fetch_answer, fetch_figures, fetch_findings, fetch_log
 from perfutils.report.findings.gate import acceptances, gate_verdict, over_budget
 from perfutils.report.findings.hotspots import hotspots_findings
@@ -57,6 +59,8 @@ __all__ = [
     "compare_figures",
     "compare_findings",
     "compare_gate",
+    "compare_verdict",
+    "dashboard_answer",
     "fetch",
     "fetch_answer",
     "fetch_figures",

@@ -77,6 +77,21 @@ def compare_answer(
     return " ".join(sentences)
 
 
+def compare_verdict(comparison: pd.DataFrame, failures: pd.DataFrame) -> tuple[Severity, str]:
+    """The severity and the words of the page's banner."""
+    found = (
+        comparison["verdict"].value_counts().reindex(["regressed", "inconclusive", "changed", "improved"], fill_value=0)
+    )
+    parts = [f"{count(number, 'series')} {verdict}" for verdict, number in found.items() if number]
+    if broken := int((failures["status"] == "new").sum()):
+        return "problem", f"Failing: {listing([count(broken, 'new failure'), *parts], 5)}."
+    if found["regressed"]:
+        return "problem", f"Worse: {listing(parts)}."
+    if found["inconclusive"] or found["changed"] or comparison.empty:
+        return "info", f"No regression is shown, but not all is decided: {listing(parts) or 'nothing was compared'}."
+    return "good", f"Better: {listing(parts)}." if parts else "No change beyond the tolerance."
+
+
 def compare_figures(comparison: pd.DataFrame, failures: pd.DataFrame) -> dict[str, str]:
     """The headline numbers: the count of each verdict, new failures, and the main metric's geometric mean."""
     figures = {verdict.capitalize(): f"{(comparison['verdict'] == verdict).sum():,}" for verdict in VERDICTS}

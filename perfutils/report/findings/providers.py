@@ -50,8 +50,10 @@ def providers_answer(table: pd.DataFrame) -> str:
         parts[NAMED:] = ["the matrix has the rest"] if parts[NAMED:] else []
         sentences = [f"Of {count(len(leaders), 'model')} with a time, {'; '.join(parts)}."]
     if len(over := table[table["accuracy"] == "over budget"].sort_values("output_error_pct", ascending=False)):
-        names = {row.backend: percent(row.output_error_pct) for row in over[::-1].itertuples()}
-        sentences.append(f"Over the error budget: {listing(f'{name} ({error} off)' for name, error in names.items())}.")
+        names = {row.backend: f"{number(row.output_error_pct)}%" for row in over[::-1].itertuples()}
+        sentences.append(
+            f"Over the error budget: {listing(f'{name} (up to {error} off)' for name, error in names.items())}."
+        )
     if len(failed):
         where = listing(failed["backend"].unique())
         sentences.append(f"In all, {len(failed):,} of {count(len(table), 'pair')} failed, on {where}.")
@@ -179,8 +181,7 @@ def inaccurate(table: pd.DataFrame) -> Iterator[Finding]:
     for row in over.drop_duplicates(["benchmark", "backend"]).head(NAMED).itertuples():
         yield Finding(
             "problem",
-            f"{row.backend} is not recommended: its outputs are {percent(row.output_error_pct)} off "
-            f"{row.reference or row.model}.",
+            f"{row.backend} is not recommended for {row.model}: its outputs are {number(row.output_error_pct)}% off.",
             f"The budget is {percent(row.error_budget_pct)}.",
             "Check how it was quantised or converted. If the task's own accuracy holds, raise --max-error-pct.",
         )
@@ -214,7 +215,9 @@ def fallbacks(table: pd.DataFrame) -> Iterator[Finding]:
 def large_errors(table: pd.DataFrame, *, min_pct: float = 1) -> Iterator[Finding]:
     for row in (
         table[(table["output_error_pct"] > min_pct) & (table["accuracy"] != "over budget")]
-        .nlargest(NAMED, "output_error_pct")
+        .sort_values("output_error_pct", ascending=False)
+        .drop_duplicates(["benchmark", "backend"])
+        .head(NAMED)
         .itertuples()
     ):
         yield Finding(
