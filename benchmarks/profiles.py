@@ -92,7 +92,7 @@ def tenfold(path: Path, original: Path) -> None:
         file.write(b"\n]\n")
 
 
-def torch_trace(path: Path) -> None:
+def torch_trace(path: Path, ops: int = 500) -> None:
     def event(cat: str, name: str, place: tuple[int, int], start: int, dur: int, args: str) -> str:
         return (
             f'  {{\n    "ph": "X", "cat": "{cat}", "name": "{name}", "pid": {place[0]}, "tid": {place[1]},\n'
@@ -104,8 +104,8 @@ def torch_trace(path: Path) -> None:
     with path.open("w", encoding="utf-8") as file:
         file.write('{\n  "schemaVersion": 1,\n  "traceEvents": [\n')
         while file.tell() < SIZE:
-            file.write(event("user_annotation", f"ProfilerStep#{step}", host, now, 500 * 40_000, '"External id": 0'))
-            for op in range(500):
+            file.write(event("user_annotation", f"ProfilerStep#{step}", host, now, ops * 40_000, '"External id": 0'))
+            for op in range(ops):
                 number += 2
                 shapes = f'"Input type": ["float", "float"], "Input Dims": [[8, {64 + op % 9}], [{64 + op % 9}, 512]]'
                 link = f'"External id": {number}, "correlation": {number}'

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 IDENTITY = ["benchmark", "backend", "device", "os", "pool", "tags"]
 SERIES = [*IDENTITY, "metric"]
@@ -25,6 +26,8 @@ RUN_COLUMNS = [
     *("unit", "run", "time", "commit", "commit_time", "branch", "context", "source"),
     *("value", "samples", "min", "max", "error"),
 ]
+
+_BLOCK = 1 << 16
 
 
 def group_ids(frame: pd.DataFrame, columns: Sequence[str]) -> np.ndarray:
@@ -51,6 +54,16 @@ def _is_constant(cells: Any) -> bool:
     return len(cells) > 1000 and cells.dtype == "str" and all((one == cells[0]).all() for one in (cells[-99:], cells))
 
 
+def reordered(frame: pd.DataFrame, order: np.ndarray) -> pd.DataFrame:
+    """All of a frame's rows in another order, numbered from 0. A constant column is not copied."""
+    if (np.diff(order) > 0).all():
+        return frame.reset_index(drop=True)
+    cells = {
+        name: column.array if _is_constant(column.array) else column.array.take(order) for name, column in frame.items()
+    }
+    return pd.DataFrame(cells, copy=False)
+
+
 def first_rows(ids: np.ndarray) -> np.ndarray:
     """The position of each group's first row, given the result of `group_ids`."""
     return np.flatnonzero(np.diff(np.maximum.accumulate(ids), prepend=-1))
@@ -61,6 +74,25 @@ def copy_numbers(ids: np.ndarray) -> np.ndarray:
     if ids.max(initial=-1) + 1 == len(ids):
         return np.zeros(len(ids), dtype=np.int64)
     return pd.Series(ids).groupby(ids, sort=False).cumcount().to_numpy()
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """A column as strings, made with no Python object for each row. A constant categorical takes no room."""
+    if not isinstance(column.dtype, pd.CategoricalDtype) or column.hasnans:
+        return column.astype("str")
+    names = column.cat.categories.astype("str").array
+    if len(names) == 1 and len(column) > _BLOCK:
+        block = pa.repeat(pa.scalar(names[0], pa.large_string()), _BLOCK)
+        cells = pd.array(pa.chunked_array([block] * -(-len(column) // _BLOCK))[: len(column)], "str")
+    else:
+        cells = names.take(column.cat.codes)
+    return pd.Series(cells, column.index, name=column.name, copy=False)
+
+
+def as_objects(column: pd.Series) -> np.ndarray:
+    """A text column as an array in which equal texts are one object."""
+    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    return distinct.to_numpy(object)[codes]
 
 
 def map_text(column: pd.Series, function: Callable[[str], str]) -> pd.Series:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from perfutils.results.columns import SERIES, group_ids
+from perfutils.results.columns import SERIES, group_ids, reordered
 
 _CLOCK_UNSET = pd.Timestamp("1981-01-01", tz="UTC")  # A clock that was never set starts from 1970, or 1980 on FAT.
 _CLOCK_SKEW = pd.Timedelta(days=1)  # A local time that was taken for UTC is ahead by less than this.
@@ -40,7 +40,7 @@ def revision_times(runs: pd.DataFrame) -> pd.Series:
 def in_history_order(runs: pd.DataFrame) -> pd.DataFrame:
     """`runs` by revision, and the runs of one revision by time."""
     moment = pd.factorize(runs["time"], sort=True, use_na_sentinel=False)[0]
-    return runs.take(np.lexsort((moment, revisions(runs)))).reset_index(drop=True)
+    return reordered(runs, np.lexsort((moment, revisions(runs))))
 
 
 def of_newest_commit(runs: pd.DataFrame, by: list[str]) -> pd.Series:

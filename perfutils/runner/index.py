@@ -51,6 +51,7 @@ def _failed(report: dict[str, Any]) -> bool:
 
 def _worst(report: dict[str, Any]) -> str:
     tones = [finding["severity"] for finding in report["findings"]] + ["problem"] * _failed(report)
+    tones += [verdict["severity"]] if (verdict := report.get("verdict")) else []
     return min(tones, key=_TONES.index, default="neutral")
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from perfutils.notes import warn
 from perfutils.results import SERIES, Filters, drop_duplicates, results_table
-from perfutils.results.columns import TEXT_COLUMNS
+from perfutils.results.columns import TEXT_COLUMNS, as_text
 
 
 class Store(ABC):
@@ -54,7 +54,9 @@ class Store(ABC):
         With `categorical`, each text column is a pandas categorical, and the table takes a quarter of the memory.
         """
         runs = self._runs(Filters.of(**filters))
-        return runs.astype(dict.fromkeys(TEXT_COLUMNS, "category" if categorical else "str"))
+        return runs.assign(
+            **{name: runs[name].astype("category") if categorical else as_text(runs[name]) for name in TEXT_COLUMNS}
+        )
 
     def connect(self) -> None:  # noqa: B027
         """Sign in now, before long work whose results could not be stored. A CI job's sign-in may soon expire, too."""

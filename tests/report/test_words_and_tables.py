@@ -41,7 +41,9 @@ def test_numbers_read_well(given_text, expected):
 @given(st.text("_*`[]()!<>&|~$#+-=\\1.a ", min_size=1, max_size=14).map(str.strip).filter(bool))
 def test_any_text_survives_markdown(text):
     rendered = mistune.create_markdown(escape=False, plugins=["strikethrough", "math"])(tables.markdown(text))
-    assert html.unescape(re.fullmatch(r"<p>([^<]*)</p>\n", rendered)[1].replace("\u200b", "")) == text.replace("\u200b", "")
+    assert html.unescape(re.fullmatch(r"<p>([^<]*)</p>\n", rendered)[1].replace("\u200b", "")) == text.replace(
+        "\u200b", ""
+    )
 
 
 def test_a_table_keeps_small_numbers_identifiers_and_pivoted_names():

@@ -34,11 +34,11 @@ def profile_diff_answer(diff: ProfileDiff) -> str:
         parts = listing(f"{name(row.op)} ({_signed(row.change_us)})" for row in largest.itertuples())
         text = f"The time went from {times}." + f" The largest differences are in {parts}." * bool(parts)
     text += " A side has only one run or one mean, so noise was not checked." * untested
+    text += "".join(f" {finding.headline}" for finding in moved_work(diff, most=2))
     directions = [("regressed", "More"), ("improved", "Less")]
     for verdict, word in directions if whole["change_us"] > 0 else reversed(directions):
         if len(rows := operators[(operators["verdict"] == verdict) & ~operators["moved"]]):
             text += f" {word} time goes to {listing(map(_operator, rows.itertuples()))}."
-    text += "".join(f" {finding.headline}" for finding in moved_work(diff, most=2))
     if not untested and not (operators["verdict"].isin(_DECIDED) | operators["moved"]).any():
         text += " No operator's self time clearly changed."
     outside = whole["change_us"] - operators["change_us"].sum()

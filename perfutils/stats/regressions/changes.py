@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from perfutils.results import IDENTITY, SERIES
-from perfutils.results.columns import group_ids
+from perfutils.results.columns import as_objects, group_ids
 from perfutils.results.metrics import OPERATOR_METRIC
 from perfutils.stats import intervals
 from perfutils.stats.causes import context_change_at, no_causes, operator_causes, operator_times
@@ -80,7 +80,7 @@ def list_changes(history: pd.DataFrame, min_change_pct: float = MIN_CHANGE_PCT) 
     """
     steps = list(each_step(history))
     values, levels = history["adjusted"].to_numpy(), history["level"].to_numpy()
-    commits, contexts = history["commit"].to_numpy(), history["context"].to_numpy()
+    commits, contexts = as_objects(history["commit"]), as_objects(history["context"])
     lasts, firsts = np.array([(step.before[-1], step.after[0]) for step in steps], int).reshape(-1, 2).T
     changes = describe_rows(history, firsts, "run", "main")
     changes["commit_before"], changes["commit_after"] = (history["commit"].array.take(rows) for rows in (lasts, firsts))
@@ -145,7 +145,7 @@ def list_drifts(history: pd.DataFrame, min_change_pct: float = MIN_CHANGE_PCT) -
     """
     values, levels = history["adjusted"].to_numpy(), history["level"].to_numpy()
     drift, step = history["drift"].to_numpy(), history["step"].to_numpy()
-    commits = history["commit"].to_numpy()
+    commits = as_objects(history["commit"])
     least = usual_inflation(history) if drift.any() else 1.0
     spans, facts = [], []
     for _, rows in each_series(history):

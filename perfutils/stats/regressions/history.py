@@ -8,7 +8,7 @@ import pandas as pd
 
 from perfutils import results
 from perfutils.notes import note, warn
-from perfutils.results.columns import first_rows, group_ids
+from perfutils.results.columns import first_rows, group_ids, reordered
 from perfutils.results.order import is_placed, revision_times, revisions
 from perfutils.stats.changepoints.robust import MIN_LEVEL
 from perfutils.stats.checks import checked_rows, name_series, zeros_as_failures
@@ -43,7 +43,7 @@ def order_history(
     _say_how_ordered(runs)
     series, revision = group_ids(runs, results.SERIES), revisions(runs)
     order = np.lexsort((revision, series))
-    history = runs.assign(revision=revision, placed=is_placed(runs)).take(order).reset_index(drop=True)
+    history = reordered(runs.assign(revision=revision, placed=is_placed(runs)), order)
     series = series[order]
     if (history["value"] <= 0).any():
         history = zeros_as_failures(history, history["value"].where(history["value"] > 0).groupby(series).ffill())
@@ -58,7 +58,9 @@ def order_history(
 def each_series(history: pd.DataFrame) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """For each series of a history, the positions of all its rows, and of those that have a value."""
     measured = np.isfinite(history["value"].to_numpy(float))
-    for start, stop in pairwise([*first_rows(group_ids(history, ["series"])), len(history)]):
+    names = history["series"].array
+    starts = np.flatnonzero(np.r_[True, names[1:] != names[:-1]]) if len(names) else []
+    for start, stop in pairwise([*starts, len(history)]):
         rows = np.arange(start, stop)
         yield rows, rows[measured[start:stop]]
 

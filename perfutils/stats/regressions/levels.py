@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from perfutils.errors import InputError
-from perfutils.results.columns import group_ids
+from perfutils.results.columns import as_objects, group_ids
 from perfutils.stats.changepoints import find_change_points
 from perfutils.stats.changepoints.robust import MIN_LEVEL, REACH, is_large, level
 from perfutils.stats.drift import read_levels
@@ -44,7 +44,7 @@ def fit_levels(history: pd.DataFrame, min_change_pct: float = 2.0, *, rules: Rul
 
 def _detect(history: pd.DataFrame) -> pd.DataFrame:
     raw, values, tolerance = (history[name].to_numpy(float) for name in ("value", "adjusted", "tolerance_pct"))
-    commits, contexts = group_ids(history, ["commit"]), history["context"].to_numpy()
+    commits, contexts = group_ids(history, ["commit"]), as_objects(history["context"])
     fitted, noise = np.full(len(history), np.nan), np.full(len(history), np.nan)
     step, segment, drift = np.zeros(len(history), bool), np.zeros(len(history), int), np.zeros(len(history), int)
     for every, rows in each_series(history):

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from perfutils.results.columns import as_objects
 from perfutils.stats.changepoints.robust import MIN_LEVEL
 from perfutils.stats.intervals import LEVEL
 from perfutils.stats.policy import SETTINGS
@@ -46,7 +47,7 @@ def list_outages(history: pd.DataFrame) -> pd.DataFrame:
     `runs_since` counts the failures in a row, `commits_since` their commits, and
     `runs_missed` estimates the runs that a stopped series has missed.
     """
-    failed, commits = (history["error"] != "").to_numpy(), history["commit"].to_numpy()
+    failed, commits = (history["error"] != "").to_numpy(), as_objects(history["commit"])
     series = list(each_series(history))
     missed = _runs_missed([rows for rows, _ in series], history["revision"].to_numpy(), STOPPED_AFTER)
     firsts, facts = [], []

@@ -8,7 +8,7 @@ import pandas as pd
 from perfutils.errors import InputError
 from perfutils.notes import note
 from perfutils.results import IDENTITY, SERIES, higher_is_better, runs_table, select_metric, spread_failures
-from perfutils.results.columns import first_rows, group_ids
+from perfutils.results.columns import as_text, first_rows, group_ids
 from perfutils.results.order import in_history_order
 from perfutils.stats.checks import name_series
 
@@ -53,10 +53,10 @@ def stability_runs(
         note(f"{lone:,} series had only one run, so its samples stand in for runs. Separate runs usually vary more.")
     series["series"] = pd.concat([name_series(series[series["role"] == role]) for role in (False, True)])
     series["role"] = np.where(series["role"], "reference", "primary")
-    labels = series[KEY].astype(runs["benchmark"].dtype.name)  # Categorical text stays so, and takes little memory.
-    return runs.assign(
-        **{name: labels[name].array.take(ids) for name in KEY}, position=np.arange(len(runs), dtype="i4")
-    )
+    labels = {name: pd.Series(series[name].astype("category").array.take(ids), runs.index) for name in KEY}
+    if runs["benchmark"].dtype != "category":  # Categorical text stays so, and takes little memory.
+        labels = {name: as_text(column) for name, column in labels.items()}
+    return runs.assign(**labels, position=np.arange(len(runs), dtype="i4"))
 
 
 def each_series(runs: pd.DataFrame, ids: np.ndarray) -> Iterator[dict[str, np.ndarray]]:
