@@ -144,23 +144,29 @@ def commits(scratch: Path) -> None:
         author = ["-c", "user.name=perfutils", "-c", "user.email=", "-c", "commit.gpgsign=false"]
         return subprocess.check_output(["git", *author, *words], cwd=scratch, text=True).strip()
 
-    def measure(name: str, upsampling: str, rounds: int, branch: str = "main") -> pd.DataFrame:
-        write_vision_model(scratch / "segmenter.onnx", upsampling)
-        git("add", "segmenter.onnx")
-        git("commit", "--allow-empty", "-m", name)
-        commit, when = git("log", "-1", "--format=%H %cI").split()
-        labels = ["--commit", commit, "--commit-time", when, "--branch", branch]
+    def measure(number: int, turn: int) -> pd.DataFrame:
+        git("checkout", "-q", hashes[number])
+        labels = ["--commit", hashes[number], "--commit-time", git("log", "-1", "--format=%cI"), "--branch", "main"]
         models = [scratch / "segmenter.onnx", scratch / "classifier.onnx", minilm(quantized=True)]
-        settings = ["-e", "CPU", "--threads", 1, "--dim", "sequence_length=32", "-t", CALLS, "--rounds", rounds]
-        return bench(scratch / name, "-m", *models, *settings, *labels)
+        settings = ["-e", "CPU", "--threads", 1, "--dim", "sequence_length=32", "-t", CALLS, "--rounds", 1]
+        return bench(scratch / f"{number}-{turn}", "-m", *models, *settings, *labels)
 
     git("init", "-q", "-b", "main")
     write_vision_model(scratch / "classifier.onnx", None)
-    save(measure("before", "nearest", 6), "before.parquet")
-    save(measure("after", "cubic", 6, "cubic-upsampling"), "after.parquet")
-    steps = [measure(f"step{n}", "nearest" if n < CHANGED_AT else "cubic", 2) for n in range(COMMITS)]
-    save(pd.concat(steps), "commits.parquet")
-    print("The model changed at", steps[CHANGED_AT]["commit"].iloc[0])
+    hashes = []
+    for number in range(COMMITS):
+        write_vision_model(scratch / "segmenter.onnx", "nearest" if number < CHANGED_AT else "cubic")
+        git("add", "segmenter.onnx")
+        git("commit", "--allow-empty", "-m", f"Step {number}")
+        hashes.append(git("rev-parse", "HEAD"))
+        time.sleep(1)  # Git's clock counts seconds.
+    # In a random order, so that the machine's drift cannot pass for a commit's.
+    turns = [(number, turn) for turn in range(2) for number in np.random.default_rng(turn).permutation(COMMITS)]
+    save(pd.concat(itertools.starmap(measure, turns)), "commits.parquet")
+    sides = [measure(number, turn) for turn in range(2, 8) for number in (CHANGED_AT - 1, CHANGED_AT)]
+    save(pd.concat(sides[::2]), "before.parquet")
+    save(pd.concat(sides[1::2]), "after.parquet")
+    print("The model changed at", hashes[CHANGED_AT])
 
 
 def providers(scratch: Path) -> None:

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pandas as pd
 import psutil
 import pytest
@@ -70,3 +71,52 @@ def test_edit_a_notebook_in_jupyterlab_and_run_the_copy(lab, browser, cli, tmp_p
     )
     assert in_lab["backend"].tolist() == ["cpu_int8"]
     pd.testing.assert_frame_equal(in_lab, headless)
+
+
+def test_change_the_method_by_editing_only_cells(lab, browser, tmp_path):
+    """The run's statistic, the score's weights, the significance level, and the list of findings."""
+    noise = np.random.default_rng(0).standard_normal((2, 12))
+    rows = [
+        {"model": "net", "pool": pool, "run": f"{pool}{run}", "latency_ms": 10 + spread * noise[side, run] + extra}
+        for side, (pool, spread) in enumerate({"private": 1.0, "public": 5.0}.items())
+        for run in range(12)
+        for extra in (20, 20, 50)
+    ]
+    pd.DataFrame(rows).to_csv(tmp_path / "runs.csv", index=False)
+    edits = {
+        '"sample:history"': json.dumps(str(tmp_path / "runs.csv")),
+        'statistic = "median"': 'statistic = "mean"',
+        "0.5 * (100 - 10": "1.0 * (100 - 10",
+        "0.25 * (100 - 50": "0.0 * (100 - 50",
+        "0.25 * (100 - 100": "0.0 * (100 - 100",
+        "alpha = 0.05": "alpha = 1e-12",
+        "findings.stability.too_noisy(primary, target_pct=target_pct, problem_ratio=4, affordable_runs=30),": (
+            '[__import__("perfutils.report").report.Finding("good", "Mine.")],'
+        ),
+    }
+    page = browser.new_page(viewport={"width": 1400, "height": 1000})
+    page.set_default_timeout(120_000)
+    page.goto(lab("stability"))
+    page.wait_for_function("window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status == 'idle'")
+
+    def run_all(folder, edits):
+        page.evaluate(
+            """(edits) => jupyterapp.shell.currentWidget.content.model.sharedModel.cells.forEach((cell) => {
+                for (const old in edits) cell.setSource(cell.getSource().replace(old, edits[old]));
+            })""",
+            edits,
+        )
+        page.evaluate("() => jupyterapp.commands.execute('notebook:run-all-cells').then(() => null)")
+        return json.loads(sorted(folder.glob("*-stability/stability.json"))[-1].read_bytes())
+
+    before = run_all(
+        tmp_path / "reports", dict(list(edits.items())[:1]) | {"target_pct: float = 5": "target_pct: float = 1"}
+    )
+    after = run_all(tmp_path / "reports", edits)
+    page.close()
+    old, new = (next(row for row in summary["table"] if row["pool"] == "private") for summary in (before, after))
+    assert (old["mean"], new["mean"]) == pytest.approx((30 + noise[0].mean(), 40 + noise[0].mean()))
+    assert new["score"] == pytest.approx(100 - 1000 * noise[0].std(ddof=1) / new["mean"], abs=0.1)
+    assert "is steadier" in before["answer"] and "is steadier" not in after["answer"]
+    was, now = (" ".join(finding["headline"] for finding in summary["findings"]) for summary in (before, after))
+    assert "too noisy" in was and "too noisy" not in now and "Mine." in now

@@ -136,6 +136,16 @@ def test_half_a_file_is_not_taken_for_the_whole(write):
         read(whole[: whole.index(b"pool 2")])
 
 
+def test_a_layer_with_no_name_is_not_dropped():
+    with pytest.raises(InputError, match="entry 3 lacks a layer's name"):
+        read(tensorrt(LAYERS).replace(b'"name": "fc", ', b""))
+
+
+def test_openvinos_columns_may_come_in_any_order_and_case():
+    lines = [" ; ".join(line.split(";")[::-1]) for line in openvino(LAYERS).decode().split("\n")]
+    assert self_times(read("\n".join([lines[0].upper(), *lines[1:]]).encode()), "node") == LAYERS
+
+
 def test_nsights_kernels_belong_to_the_range_that_launched_them():
     profile = read(nsight(LAYERS))
     assert dict(profile.device_hotspots("op")[["op", "device_us"]].to_numpy()) == {n: t / 2 for n, t in LAYERS.items()}

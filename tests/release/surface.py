@@ -22,11 +22,16 @@ MODULES = ["", ".stats", ".profiles", ".datasets", ".report", ".report.charts", 
 MADE_BY_FUNCTIONS = {"Profile", "Dataset", "Reply"}  # Their constructors take types that are not public.
 # These default to None so that a policy can set them. What they then come to without one has a test of its own.
 LEFT_TO_THE_POLICY = {("compare", "tolerance_pct"): "2.0", ("regressions", "min_change_pct"): "2.0"}
-VALUES = {  # These reach the cells that the defaults skip.
-    "compare": {"fail_on_regression": True},
+SAMPLES = Path(__file__).with_name("samples")  # The release's recordings, where today's are newer ones.
+VALUES = {  # These also reach the cells that the defaults skip.
+    "compare": {
+        "fail_on_regression": True,
+        "baseline": f"{SAMPLES}/before.parquet",
+        "candidate": f"{SAMPLES}/after.parquet",
+    },
     "hotspots": {"mapping": True},
-    "regressions": {"fail_on_regression": True},
-    "stability": {"min_score": 99, "verbose_level": 3},
+    "regressions": {"fail_on_regression": True, "source": f"{SAMPLES}/commits.parquet"},
+    "stability": {"min_score": 99, "verbose_level": 3, "primary_file": f"{SAMPLES}/history.csv"},
 }
 
 

@@ -35,8 +35,15 @@ def read(file: Input) -> Trace | pd.DataFrame | None:
             raise InputError(f"{file.path}, {content.json.damage[0]}, so layers may be missing. Export it again.")
         records = content.json.records()
         runs = next((int(record["count"]) for record in records if "count" in record), 1)
-        times = [(one["name"], one.get("averageMs", one.get("timeMs", 0) / runs)) for one in records if "name" in one]
-        return of_means(FORMAT, file, [Layer(name, tensorrt_op(name), 1000 * ms) for name, ms in times], runs)
+        layers = []
+        for number, one in enumerate(records, 1):
+            if "count" in one and "percentage" not in one:
+                continue
+            name, time = one.get("name"), one.get("averageMs", one.get("timeMs"))
+            if not isinstance(name, str) or not isinstance(time, int | float):
+                raise InputError(f"{file.path}: entry {number} lacks a layer's name, or its time as a number.")
+            layers.append(Layer(name, tensorrt_op(name), 1000 * time / (1 if "averageMs" in one else runs)))
+        return of_means(FORMAT, file, layers, runs)
     if b"TensorRT.trtexec" not in file.head and b"=== Profile (" not in file.head:
         return None
     layers, runs = trtexec_layers(logs.log_text(whole_file(file), ""))

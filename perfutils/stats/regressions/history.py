@@ -59,7 +59,7 @@ def each_series(history: pd.DataFrame) -> Iterator[tuple[np.ndarray, np.ndarray]
     """For each series of a history, the positions of all its rows, and of those that have a value."""
     measured = np.isfinite(history["value"].to_numpy(float))
     names = history["series"].array
-    starts = np.flatnonzero(np.r_[True, names[1:] != names[:-1]]) if len(names) else []
+    starts = np.flatnonzero(np.r_[True, names[1:] != names[:-1]][: len(names)])
     for start, stop in pairwise([*starts, len(history)]):
         rows = np.arange(start, stop)
         yield rows, rows[measured[start:stop]]

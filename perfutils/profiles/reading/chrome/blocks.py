@@ -101,7 +101,10 @@ def _enter_events(chunks: Iterator[bytes], path: Path) -> tuple[bytes, bytes]:
         if opening == b"{" and (found := _EVENT_LIST.search(head, searched)):
             return bytes(head[: found.end()]), bytes(head[found.end() :])
         if opening not in (b"", b"{"):
-            raise InputError(f"{path}: is not a profile, as it is not JSON. {WHAT_TO_GIVE}")
+            raise InputError(
+                f"{path}: is not JSON, nor a profile of TensorRT, ExecuTorch, TFLite, OpenVINO or Nsight "
+                f"Systems. {WHAT_TO_GIVE}"
+            )
         if len(head) > MAX_EVENT_BYTES:
             raise InputError(f"{path}: no event starts within the limit of 64 MiB. {WHAT_TO_GIVE}")
     if not opening:
