@@ -96,7 +96,7 @@ class Bisection:
         """Whether the middle commit is nearer the good end or the bad. All three take turns, so drift cancels."""
         trio = [self.commits[at] for at in (low, middle, high)]
         self.player.keep(trio)
-        for sides in at_each_look(self.player, self._stage, trio, STEP_LOOKS):
+        for sides in at_each_look(self.player, self._stage(low, middle, high), trio, STEP_LOOKS):
             values = pd.concat([self._values(side, series) for side in sides], axis=1, keys=range(3)).dropna()
             if sides[1]["broken"].any() or values.empty:
                 return self._record(middle, "skipped", sides[1])
@@ -111,7 +111,7 @@ class Bisection:
     def _confirm(self, low: int, high: int, series: pd.Series) -> list[pd.DataFrame] | None:
         pair = [self.commits[low], self.commits[high]]
         self.player.keep(pair)
-        for sides in at_each_look(self.player, self._stage, pair, self.question.looks):
+        for sides in at_each_look(self.player, self._stage(low, high), pair, self.question.looks):
             if any(side["broken"].any() for side in sides):
                 break
             rows = _of(self.question.compare(*sides), series)
@@ -127,9 +127,9 @@ class Bisection:
     def _values(self, side: pd.DataFrame, series: pd.Series) -> pd.Series:
         return _of(side, series).groupby("run")["value"].median()
 
-    @property
-    def _stage(self) -> str:
-        return f"step{len(self._steps)}"
+    def _stage(self, *positions: int) -> str:
+        """Rounds are saved under this name, so a resumed search finds only those of the same commits."""
+        return "-".join(map(str, ["step", len(self._steps), *positions]))
 
     def _record(self, at: int, verdict: str, side: pd.DataFrame, change_pct: float = np.nan) -> str:
         commit, rounds = self.commits[at], side["run"].nunique()

@@ -48,7 +48,10 @@ class Question:
 
     def runs(self, results: pd.DataFrame) -> pd.DataFrame:
         with notes.collect():  # The report says it, once.
-            return read_runs(results[COLUMNS], models=self.models)
+            try:
+                return read_runs(results[COLUMNS], models=self.models)
+            except InputError as error:
+                raise InputError(str(error).replace("the DataFrame", "the results of --run")) from None
 
     def compare(self, old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
         """The table of `compare_runs` for the results of two sides."""

@@ -44,7 +44,7 @@ def test_the_page_says_what_was_lost_and_found(report):
     assert any("fell back from CUDA" in headline for headline in headlines)
     assert "4 complete run" in report.stderr
     assert escape(BOLD) in report.html and BOLD not in report.html
-    for title in ("Time by block", "Device time by operator", "Timeline of run"):
+    for title in (">Layers<", "Device time by operator", "Timeline of run"):
         assert title in report.html
 
 

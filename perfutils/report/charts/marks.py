@@ -82,6 +82,8 @@ def _values(axis: Any, values: np.ndarray) -> Any:
     """What an axis shows at these places: times, its ticks' names, or numbers."""
     if isinstance(axis.get_major_formatter(), AutoDateFormatter | ConciseDateFormatter):
         return pd.to_datetime([num2date(value) if np.isfinite(value) else None for value in values])
+    if (frequency := getattr(axis, "freq", None)) and np.isfinite(values).all():  # pandas plots times as periods.
+        return pd.PeriodIndex.from_ordinals(values.astype(int), freq=frequency).to_timestamp()
     ticks = np.asarray(axis.get_majorticklocs(), float)
     if len(ticks) and (isinstance(axis.get_major_locator(), FixedLocator) or axis.have_units()):
         gaps = np.abs(values[:, None] - ticks)

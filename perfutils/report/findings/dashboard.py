@@ -9,7 +9,9 @@ def dashboard_answer(series: pd.DataFrame, opened: pd.DataFrame, outages: pd.Dat
     """`opened` has the open regressions, the most urgent first, and `index` is from `suite_index`."""
     checked = int(series["checked"].sum())
     if not checked:
-        return f"None of {count(len(series), 'series')} has enough runs yet to show a change."
+        return (
+            f"Nothing was checked: no series has enough runs yet. Failing or stopped: {count(len(outages), 'series')}."
+        )
     affected = opened["series"].nunique()
     sentences = [
         f"Of {count(checked, 'series')}, {affected or 'none':} {'have' if affected > 1 else 'has'} an open regression."
