@@ -126,7 +126,7 @@ def test_bisect_skips_what_is_broken_and_names_the_commit(cli, repo, tmp_path):
     summary = json.loads((tmp_path / "bisect.json").read_bytes())
     assert (summary["commit"], summary["change_pct"]) == (hashes[5], pytest.approx(30, abs=1.5))
     assert "Step &lt;b&gt;5&lt;/b&gt;" in (tmp_path / "bisect.html").read_text(encoding="utf-8")
-    steps = pd.read_excel(tmp_path / "bisect.xlsx", "Steps")
+    steps = pd.read_excel(tmp_path / "bisect.xlsx", "Steps", engine="openpyxl")
     assert steps.loc[steps["outcome"] == "skipped", "commit"].tolist() == [hashes[3]]
 
 

@@ -114,3 +114,16 @@ def test_a_cut_trace_loses_the_step_that_it_was_cut_in(warnings_heard):
     assert "may be too low" in warnings_heard[0]
     with pytest.raises(InputError, match="before the end of its first run"):
         read(data[: data.index(b"ProfilerStep#1")])
+
+
+def test_the_graph_that_a_compiled_region_calls_is_not_its_self_time():
+    events = [
+        event("cpu_op", "Torch-Compiled Region: 0/0", 0, 1000, "main"),
+        event("user_annotation", "## Call CompiledFxGraph ##", 50, 900, "main"),
+        event("cpu_op", "aten::mm", 100, 300, "main"),
+    ]
+    assert self_times(read(as_kineto(events))) == {
+        "## Call CompiledFxGraph ##": 600,
+        "aten::mm": 300,
+        "Torch-Compiled Region: 0/0": 100,
+    }
