@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from perfutils import read_results
-from perfutils.report.workbook import write_workbook
 
 
 def wide(rows: int) -> pd.DataFrame:
@@ -30,7 +29,9 @@ def seconds(read: object, path: Path, **options: object) -> float:
 
 with tempfile.TemporaryDirectory() as folder:
     book, text = Path(folder, "sheets.xlsx"), Path(folder, "wide.csv")
-    write_workbook(book, {f"model{number}": wide(60) for number in range(100)}, mark=False)
+    with pd.ExcelWriter(book, engine="openpyxl") as writer:
+        for number in range(100):
+            wide(60).to_excel(writer, sheet_name=f"model{number}", index=False)
     ours = seconds(read_results, book)
     for engine in ("openpyxl", "calamine"):
         peer = seconds(pd.read_excel, book, sheet_name=None, engine=engine)

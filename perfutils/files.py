@@ -1,11 +1,13 @@
 """Finding, opening and replacing files, the same way for every reader and writer."""
 
+import errno
 import glob
 import gzip
 import io
 import os
 import re
 import secrets
+import shutil
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
@@ -17,6 +19,7 @@ from typing import Any, BinaryIO, NamedTuple
 from perfutils import samples
 from perfutils.errors import InputError
 from perfutils.notes import note, warn
+from perfutils.words import natural_order
 
 MAX_BYTES = 1 << 30
 _SPLIT = "Split it into smaller files."
@@ -63,7 +66,7 @@ def expand(*sources: Source | Iterable[Source]) -> list[Found]:
         elif os.path.exists(path):  # noqa: PTH110
             found[os.path.abspath(path)] = Found(path, named=True)  # noqa: PTH100
             continue
-        elif matches := sorted(glob.glob(str(path), recursive=True), key=_by_number):  # noqa: PTH207 (patterns may be absolute)
+        elif matches := sorted(glob.glob(str(path), recursive=True), key=natural_order):  # noqa: PTH207 (patterns may be absolute)
             files = _without_reports((file for match in matches for file in _walk(Path(match))), source)
         else:
             cause = "no file matches this pattern" if re.search(r"[*?]", str(path)) else "no such file or folder"
@@ -79,11 +82,6 @@ def flatten(sources: Iterable[Source | Iterable[Source]]) -> list[Source]:
     return [one for item in sources for one in ([item] if isinstance(item, str | os.PathLike) else item)]
 
 
-def _by_number(name: str) -> tuple[str, str]:
-    """A key that puts run2 before run10."""
-    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name), name
-
-
 def _walk(path: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
     if not path.is_dir():
         if not path.name.startswith("~$"):
@@ -92,7 +90,7 @@ def _walk(path: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
     if (real := path.resolve()) in above:
         return
     try:
-        entries = sorted(os.scandir(path), key=lambda entry: _by_number(entry.name))
+        entries = sorted(os.scandir(path), key=lambda entry: natural_order(entry.name))
     except OSError as error:
         warn(f"Skipped the folder {path}: {_cause(error)}.")
         return
@@ -200,7 +198,7 @@ def decode(data: bytes) -> str:
     from bs4.dammit import UnicodeDammit
 
     # Latin-1 takes the five bytes that Windows-1252 lacks, so the library never goes on to guess.
-    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup or ""
+    return (data and UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup) or ""
 
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
@@ -240,6 +238,13 @@ def replacing(path: Source) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             temporary.unlink()
+
+
+def require_space(*folders: Source) -> None:
+    """Raise the error of a full disk. A child process that met one reports it in words of its own, or not at all."""
+    for folder in folders:
+        if shutil.disk_usage(folder).free < 1 << 16:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
 
 
 def _cause(error: OSError) -> str:

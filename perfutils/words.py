@@ -1,4 +1,4 @@
-"""Numbers and lists as they read in a sentence."""
+"""Numbers, names and lists as a person reads them."""
 
 import math
 import re
@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import SupportsIndex
 
 _TIMES = {"ns": 1e-6, "us": 1e-3, "µs": 1e-3, "ms": 1.0, "s": 1e3}
+COLOR_CODES = re.compile(r"\x1b\[[0-9;?]*+[ -/]*+[@-~]")
 _INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -61,6 +62,11 @@ def listing(items: Iterable[object], most: int = 3) -> str:
     if len(names) > most + 1:
         names = [*names[:most], f"{len(names) - most:,} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def natural_order(name: object) -> tuple[str, str]:
+    """A key that puts run2 before run10."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), str(name)), str(name)
 
 
 def short_commit(commit: str) -> str:

@@ -3,9 +3,11 @@
 import ast
 import json
 import os
+import re
 import subprocess
 import sys
 from importlib import import_module
+from operator import attrgetter
 from pathlib import Path
 
 import openpyxl
@@ -61,6 +63,11 @@ def test_a_notebook_uses_only_public_names(name):
         if isinstance(node, ast.Attribute):
             public = getattr(modules.get(ast.unparse(node.value)), "__all__", [node.attr])
             assert node.attr in public and not node.attr.startswith("_"), ast.unparse(node)
+        if isinstance(node, ast.Call) and re.fullmatch(r"findings(\.\w+){2,}", path := ast.unparse(node.func)):
+            rule = attrgetter(path.removeprefix("findings."))(modules["findings"])
+            assert rule.__module__.startswith(f"perfutils.report.{path.rpartition('.')[0]}"), (
+                f"{path} is only imported there"
+            )
 
 
 def test_a_flag_has_one_type_in_every_notebook_that_reads_results():

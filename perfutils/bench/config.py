@@ -1,19 +1,18 @@
 """The settings of a benchmark, and the TOML file that names model groups and providers."""
 
 import shutil
-import tomllib
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import msgspec
 
 from perfutils.bench.models import Model, find_models
 from perfutils.bench.providers import SUFFIX, TRT_DEFAULTS, Provider, provider_named
-from perfutils.errors import InputError, suggest
-from perfutils.files import decode, locate, read_bytes
+from perfutils.errors import InputError
+from perfutils.files import locate
+from perfutils.formats.toml import convert, read_toml
 
-Table = TypeVar("Table", bound=msgspec.Struct)
 _Size = Annotated[int, msgspec.Meta(ge=0)]
 
 
@@ -78,11 +77,7 @@ class Config:
 
     def __init__(self, source: str) -> None:
         self._path = locate(source).absolute()
-        try:
-            content = tomllib.loads(decode(read_bytes(self._path)))
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise InputError(f"{self._path}: not valid TOML ({error}). Mend the file.") from error
-        self._file = self._read(content, _File, "top level")
+        self._file = convert(read_toml(self._path), _File, f"{self._path}, top level")
 
     def providers(self) -> dict[str, Provider]:
         return {name: self._provider(name, table) for name, table in self._file.providers.items()}
@@ -93,7 +88,7 @@ class Config:
         for name in dict.fromkeys(groups or known):
             if name not in known:
                 raise InputError(f"{self._path}: has no group {name}. Its groups are: {', '.join(known) or 'none'}.")
-            group = self._read(known[name], _Group, f"[groups.{name}]")
+            group = convert(known[name], _Group, f"{self._path}, [groups.{name}]")
             sources = group.models.items() if isinstance(group.models, dict) else [("", one) for one in group.models]
             for alias, source in sources:
                 found = find_models(source, self._path.parent)
@@ -103,7 +98,7 @@ class Config:
         return models
 
     def _provider(self, name: str, table: Any) -> Provider:
-        given = self._read(table, _Provider, f"[providers.{name}]")
+        given = convert(table, _Provider, f"{self._path}, [providers.{name}]")
         base = given.provider or name
         try:
             start = Provider(base, base.removesuffix(SUFFIX)) if given.library else provider_named(base, {})
@@ -125,14 +120,3 @@ class Config:
         """Links are not followed: an environment's interpreter is a link that leads out of it."""
         path = self._path.parent / locate(name)
         return str(path) if path.exists() or Path(name).name != name else shutil.which(name) or str(path)
-
-    def _read(self, table: Any, kind: type[Table], place: str) -> Table:
-        keys = kind.__struct_fields__
-        for key in table if isinstance(table, dict) else ():
-            if key not in keys:
-                advice = suggest(key, keys) or f" The keys are {', '.join(keys)}."
-                raise InputError(f"{self._path}, {place}: unknown key {key}.{advice}")
-        try:
-            return msgspec.convert(table, kind)
-        except msgspec.ValidationError as error:
-            raise InputError(f"{self._path}, {place}: {str(error).replace('$.', '')}. Mend the file.") from error

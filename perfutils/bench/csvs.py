@@ -15,7 +15,7 @@ from perfutils.bench.config import Settings
 from perfutils.bench.journal import Step, swept_models
 from perfutils.files import replacing
 from perfutils.formats import ep_perf
-from perfutils.formats.ep_perf import CPU, EP5, EP7
+from perfutils.formats.ep_perf import ALL_PROVIDERS, CPU, ORT_PROVIDERS
 
 _SUCCESS = (
     "engine,version,device,fp16,io_binding,graph_optimizations,enable_cache,model_name,inputs,batch_size,"
@@ -51,7 +51,7 @@ class _Group:
             self._pairs[name, provider if column in taken else column] = steps
         self._failed = {key: steps[-1].failure for key, steps in self._pairs.items() if steps[-1].failure}
         self._models = list(dict.fromkeys(model for model, _ in self._pairs))
-        self._others = list(dict.fromkeys(ep for _, ep in self._pairs if ep not in EP7))
+        self._others = list(dict.fromkeys(ep for _, ep in self._pairs if ep not in ALL_PROVIDERS))
 
     def tables(self) -> dict[str, Rows]:
         return {
@@ -79,20 +79,23 @@ class _Group:
             (ep_perf.P90, "latency", lambda values: np.percentile(values, 90)),
             (ep_perf.MEMORY, "peak_gpu_memory", max),
         ]
-        columns = [(ep, *kind) for ep in (*EP7, *self._others) for kind in kinds[: 2 if ep == CPU else 3]]
+        columns = [(ep, *kind) for ep in (*ALL_PROVIDERS, *self._others) for kind in kinds[: 2 if ep == CPU else 3]]
         yield ["Model", *(ep + ending for ep, ending, _, _ in columns)]
         for model in self._models:
             yield [model, *(self._cell(model, ep, metric, reduce) for ep, _, metric, reduce in columns)]
 
     def _session(self) -> Rows:
         kinds = [(ep_perf.SESSION, "cold_session_creation"), (ep_perf.SECOND_SESSION, "session_creation")]
-        columns = [(ep, *kind) for eps in (EP5, self._others) for kind in kinds for ep in eps]
+        columns = [(ep, *kind) for eps in (ORT_PROVIDERS, self._others) for kind in kinds for ep in eps]
         yield ["Model", *(ep + ending for ep, ending, _ in columns)]
         for model in self._models:
             yield [model, *(self._cell(model, ep, metric, np.median, 1e-3) for ep, _, metric in columns)]
 
     def _status(self) -> Rows:
-        eps, words = [*EP7, *self._others], dict.fromkeys(self._pairs, "Pass") | dict.fromkeys(self._failed, "Fail")
+        eps, words = (
+            [*ALL_PROVIDERS, *self._others],
+            dict.fromkeys(self._pairs, "Pass") | dict.fromkeys(self._failed, "Fail"),
+        )
         yield ["Model", *eps]
         yield from ([model, *(words.get((model, ep), "") for ep in eps)] for model in self._models)
 

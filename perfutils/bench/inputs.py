@@ -12,9 +12,18 @@ from google.protobuf.message import DecodeError
 from onnx import numpy_helper
 
 from perfutils.bench.worker import Failure, Tensors
+from perfutils.words import natural_order
 
 BAD_MODEL, BAD_DATA = "bad model", "bad test data"
 RANDOM_SETS = 4
+_USUAL_SIZES = {
+    "batch": 1,
+    "past": 0,
+    "seq|len|token": 32,
+    "height|width": 224,
+    "channel": 3,
+    "head_(size|dim)|cache_dim": 64,
+}
 _KEEP_VALUES = {"Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"}
 
 
@@ -92,13 +101,13 @@ def find_test_sets(folder: Path | None) -> list[Path]:
     for pattern in (".", "test_data*/", "*/test_data*/", "**/test_data*/"):
         candidates = [folder] if pattern == "." else folder.glob(pattern)
         if found := [one for one in candidates if any(one.glob("input*.pb")) or any(one.glob("output*.pb"))]:
-            return sorted(found, key=_by_number)
+            return sorted(found, key=natural_order)
     return []
 
 
 def read_test_set(folder: Path, kind: str, declared: dict[str, Any], optional: dict[str, Any]) -> Tensors:
     """The `input` or `output` files of a set: bound by name where they have a known one, the rest by position."""
-    files, types = sorted(folder.glob(f"{kind}*.pb"), key=_by_number), declared | optional
+    files, types = sorted(folder.glob(f"{kind}*.pb"), key=natural_order), declared | optional
     named: Tensors = {}
     unnamed = []
     for position, path in enumerate(files):
@@ -156,7 +165,11 @@ def dynamic_sizes(signature: Signature, dims: dict[str, int]) -> dict[str, int]:
             for term in _terms(axis) if isinstance(axis, str) else ():
                 if not term.isdecimal():
                     sizes.setdefault(term, dims.get(term, _usual_size(term.rpartition(":")[2], place, axes)))
-    return sizes
+    # A decoder's mask covers the cached tokens and the new ones.
+    totals = [name for name in sizes if _is_length(name, "total") and name not in dims]
+    past = [size for name, size in sizes.items() if _is_length(name, "past")]
+    new = [size for name, size in sizes.items() if _is_length(name) and not re.search("(?i)past|total", name)]
+    return sizes | dict.fromkeys(totals if past and new else (), sum(past[:1] + new[:1]))
 
 
 def randomize(feed: Tensors, seed: int) -> Tensors:
@@ -175,8 +188,12 @@ def randomize(feed: Tensors, seed: int) -> Tensors:
     return {name: like(value) for name, value in feed.items()}
 
 
+def _is_length(name: str, word: str = "") -> bool:
+    return bool(re.search("(?i)seq|len|token", name)) and word in name.lower()
+
+
 def _usual_size(name: str, place: int, axes: list[int | str]) -> int:
-    for pattern, size in (("batch", 1), ("past", 0), ("seq|len|token", 32), ("height|width", 224), ("channel", 3)):
+    for pattern, size in _USUAL_SIZES.items():
         if re.search(pattern, name, re.IGNORECASE):
             return size
     if len(axes) == 4 and place:  # An image, with its channels first unless the last size says otherwise.
@@ -226,7 +243,3 @@ def _tensor_type(declared: onnx.TypeProto) -> Any:
 def _copy(declared: onnx.TypeProto) -> onnx.TypeProto:
     """A part of a message keeps the whole in memory, weights included. A copy does not."""
     return onnx.TypeProto.FromString(declared.SerializeToString())
-
-
-def _by_number(path: Path) -> tuple[list[int], str]:
-    return [int(digits) for digits in re.findall(r"\d+", path.name)], str(path)

@@ -13,15 +13,15 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import psutil
 
-from perfutils.errors import InputError
 from perfutils.files import replacing
 from perfutils.formats.ep_perf import HEADERS, RESULTS
 from perfutils.notes import warn
+from perfutils.processes import locked
 from perfutils.results import results_table
 from perfutils.results.ids import run_ids
 from perfutils.results.labels import apply_labels
+from perfutils.results.operators import OPERATOR_METRIC, OPERATOR_TAG
 from perfutils.results.tags import encode_tags
 
 UNITS = {
@@ -158,31 +158,5 @@ def _rows(step: Step, metrics: dict[str, list[float]]) -> list[tuple[Any, ...]]:
         return [(*labels, context, tags, "", "", None, ": ".join(step.failure))]
     rows = [(*labels, context, tags, name, unit, metrics[name], "") for name, unit in UNITS.items() if name in metrics]
     for op, value in step.operators.items():
-        rows.append((*labels, context, encode_tags(step.tags | {"op": op}), "op_time", "ms", [value], ""))
+        rows.append((*labels, context, encode_tags(step.tags | {OPERATOR_TAG: op}), OPERATOR_METRIC, "ms", [value], ""))
     return rows
-
-
-@contextmanager
-def locked(lock: Path, folder: Path, flag: str) -> Iterator[None]:
-    """Hold `folder`, which `flag` named, against other processes."""
-    if pid := holder(lock):
-        raise InputError(f"{folder}: process {pid} is benchmarking into it. Wait, or name another with {flag}.")
-    lock.write_text(identify(), "utf-8")
-    try:
-        yield
-    finally:
-        lock.unlink(missing_ok=True)
-
-
-def identify(pid: int | None = None) -> str:
-    process = psutil.Process(pid)
-    return json.dumps([process.pid, process.create_time()])
-
-
-def holder(lock: Path) -> int | None:
-    """The process that wrote the lock, if it still runs."""
-    with suppress(OSError, ValueError, psutil.Error):
-        process = psutil.Process(json.loads(text := lock.read_text("utf-8"))[0])
-        if process.status() != psutil.STATUS_ZOMBIE and identify(process.pid) == text:
-            return process.pid
-    return None

@@ -13,13 +13,14 @@ from perfutils.bench.config import Settings
 from perfutils.bench.journal import UNITS, Step, file_name, setting
 from perfutils.bench.process import checked, run_job
 from perfutils.bench.providers import TRTEXEC, Provider
-from perfutils.bench.validation import PRECISIONS, Tolerance, says_nothing, validate
+from perfutils.bench.validation import PRECISIONS, Tolerance, is_zero_or_nan, validate, without_padding
 from perfutils.bench.worker import Failure, Tensors, load_tensors
 from perfutils.bench.workload import Workload
 from perfutils.errors import InputError
 from perfutils.files import replacing
 from perfutils.formats.ep_perf import PROFILES
 from perfutils.notes import warn
+from perfutils.words import listing
 
 ProfileReader = Callable[[Path], tuple[dict[str, float], dict[str, float]]]
 """From a profile to the milliseconds of one inference: by operator, and by provider."""
@@ -125,7 +126,9 @@ class Pair:
                 "set --dim or give it test data" if (workload.reference or workload).dynamic else "give it test data"
             )
             origin = "are the reference's" if workload.reference else "were made up"
-            result["failure"][1] += f" Its inputs {origin}: {workload.context['inputs']}. If unfit, {remedy}."
+            result["failure"][1] += (
+                f" Its inputs {origin}: {listing(workload.context['inputs'].split('; '), 4)}. If unfit, {remedy}."
+            )
         return result
 
     def _run_session(
@@ -157,7 +160,9 @@ class Pair:
         outputs = load_tensors(path)
         errors = validate(outputs, self._expected(self.workload), self._tolerance)
         if reference := self.workload.reference:
-            errors = validate(outputs, self._expected(reference), replace(self._tolerance, enforced=False))
+            feeds = load_tensors(reference.inputs)
+            ours, theirs = (without_padding(side, feeds) for side in (outputs, self._expected(reference)))
+            errors = validate(ours, theirs, replace(self._tolerance, enforced=False))
         return errors
 
     def _expected(self, workload: Workload) -> list[Tensors]:
@@ -174,7 +179,7 @@ class Pair:
                     raise Failure("no reference", f"{cause}. {advice}") from failure
             shutil.copyfile(folder / "outputs.npz", partial := workload.expected.with_suffix(".partial"))
             partial.replace(workload.expected)
-            if says_nothing(load_tensors(workload.expected)):
+            if is_zero_or_nan(load_tensors(workload.expected)):
                 warn(f"{name}: its outputs are all zero or NaN, so validation proves little. Give it test data.")
         return load_tensors(workload.expected)
 

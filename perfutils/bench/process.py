@@ -1,11 +1,6 @@
 """Running the worker with a time-out, so that a crash or a hang costs one pair."""
 
-import errno
 import json
-import os
-import re
-import shutil
-import signal
 import subprocess
 import sys
 import time
@@ -18,8 +13,9 @@ import psutil
 
 from perfutils.bench import machine, worker
 from perfutils.bench.worker import Failure, Job
-from perfutils.files import decode
+from perfutils.files import require_space
 from perfutils.notes import warn
+from perfutils.processes import describe_exit, log_tail
 
 LOG = "worker.log"
 
@@ -42,16 +38,16 @@ def run_job(job: Job, folder: Path, timeout: float, python: str | None = None, g
             finally:
                 _kill(child)
     result = json.loads(answer.read_bytes()) if answer.exists() else {}
-    if (status or "failure" in result) and shutil.disk_usage(folder).free < 1 << 16:
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))  # Not the pair's failure: --resume retries.
+    if status or "failure" in result:
+        require_space(folder)  # Not the pair's failure: --resume retries.
     if gpu_memory:
         result["peak_gpu_memory"] = gpu_memory
     if status is None:
         result["failure"] = ["timeout", f"timed out after {timeout:g} s. If it is only slow, raise --timeout."]
     elif status or not answer.exists():
-        result["failure"] = ["crash", f"the process {describe_exit(status)}. {last_words(folder)}"]
+        result["failure"] = ["crash", f"the process {describe_exit(status)}. {log_tail(folder / LOG)}"]
     elif result.get("failure", [""])[0] == "provider did not start":
-        result["failure"][1] += f" {last_words(folder)}"  # The runtime only logs the reason.
+        result["failure"][1] += f" {log_tail(folder / LOG)}"  # The runtime only logs the reason.
     return result
 
 
@@ -60,21 +56,6 @@ def checked(result: dict[str, Any]) -> dict[str, Any]:
     if "failure" in result:
         raise Failure(*result["failure"])
     return result
-
-
-def describe_exit(status: int) -> str:
-    with suppress(ValueError):
-        return f"was killed by {signal.Signals(-status).name}"
-    return f"ended with status {status}"
-
-
-def last_words(folder: Path, name: str = LOG) -> str:
-    """The end of the log, preferring its errors, without colours and time stamps."""
-    with (folder / name).open("rb") as log:
-        log.seek(max(0, log.seek(0, os.SEEK_END) - 16384))
-        text = re.sub(r"\x1b\[[\d;]*m|\d{4}-\d\d-\d\d [\d:.]+ |\[[\d/]+-[\d:]+\] ", "", decode(log.read()))
-    lines = [line.strip() for line in text.splitlines() if line.strip()]
-    return " ".join(([line for line in lines if re.match(r"\[[EF][\]:]", line)] or lines)[-3:])[-600:]
 
 
 def _wait(child: subprocess.Popen[bytes], timeout: float, gpu: bool) -> tuple[int | None, float]:

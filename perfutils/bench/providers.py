@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 
 from perfutils.errors import InputError, suggest
-from perfutils.formats.ep_perf import CPU, EP7
+from perfutils.formats.ep_perf import ALL_PROVIDERS, CPU
 
 SUFFIX = "ExecutionProvider"
 TRTEXEC = "trtexec"
-COMPARISONS = {"cuda_trt": EP7, "acl": (CPU, "ORT-ACLFp32")}
+COMPARISONS = {"cuda_trt": ALL_PROVIDERS, "acl": (CPU, "ORT-ACLFp32")}
 TRT_DEFAULTS = {"trt_engine_cache_enable": "True", "trt_max_workspace_size": str(4 << 30)}
 
 _HARNESS = {"ORT-CPU": "CPU", "ORT-CUDA": "CUDA", "ORT-TRT": "Tensorrt", "ORT-ACL": "ACL", "TRT": TRTEXEC}
@@ -67,7 +67,7 @@ def provider_named(name: str, custom: dict[str, Provider]) -> Provider:
 
     engines = [*(known.removesuffix(SUFFIX) for known in onnxruntime.get_all_providers()), *_IN_OTHER_BUILDS]
     stock = [Provider(engine, engine) for engine in engines]
-    stock += [Provider(one, _HARNESS[one[:-4]], fp16=one.endswith("16")) for one in (*EP7, "ORT-ACLFp32")]
+    stock += [Provider(one, _HARNESS[one[:-4]], fp16=one.endswith("16")) for one in (*ALL_PROVIDERS, "ORT-ACLFp32")]
     choices = [*custom.values(), *stock]
     short = name.removesuffix(SUFFIX)
     for fold in (str, str.lower):
@@ -95,7 +95,7 @@ def choose_providers(
             names = list(COMPARISONS[comparison])
         else:
             names = [name for name in available if name not in ("Azure", "CUDA", "Tensorrt")]
-            names += [name for name in EP7[1:] if _HARNESS[name[:-4]] in (*available, TRTEXEC)]
+            names += [name for name in ALL_PROVIDERS[1:] if _HARNESS[name[:-4]] in (*available, TRTEXEC)]
         names = [name for name in names if (fp16 or "Fp16" not in name) and (trtexec or not name.startswith("TRT"))]
     return list({provider.name: provider for provider in (provider_named(name, custom) for name in names)}.values())
 

@@ -12,7 +12,7 @@ import numpy as np
 from perfutils import formats
 from perfutils.bench.config import Settings
 from perfutils.bench.inputs import Signature, conform, read_signature
-from perfutils.bench.process import LOG, checked, describe_exit, last_words, run_job
+from perfutils.bench.process import LOG, checked, run_job
 from perfutils.bench.providers import Provider
 from perfutils.bench.worker import Failure, Tensors, load_tensors, save_tensors
 from perfutils.bench.workload import Workload
@@ -20,6 +20,7 @@ from perfutils.errors import InputError
 from perfutils.files import read_bytes
 from perfutils.formats.base import File
 from perfutils.formats.collection import collect
+from perfutils.processes import describe_exit, log_tail
 
 ENGINE, TIMES, OUTPUTS = "model.engine", "times.json", "outputs.json"
 # The flags that make TensorRT 11 time what earlier versions and ONNX Runtime's providers do, each with its opposite.
@@ -62,7 +63,7 @@ def measure(workload: Workload, provider: Provider, settings: Settings, calls: i
     job = {"task": "execute", "command": command}
     result = checked(run_job(job, folder, settings.timeout, gpu=bool(calls) and settings.track_memory))
     if result["status"]:
-        raise Failure("runtime error", f"trtexec {describe_exit(result['status'])}. {last_words(folder)}")
+        raise Failure("runtime error", f"trtexec {describe_exit(result['status'])}. {log_tail(folder / LOG)}")
     result["versions"] = {"tensorrt": ".".join(map(str, stated))} if stated else {}
     if calls:
         result["latency"] = _latencies(folder / TIMES if (folder / TIMES).exists() else folder / LOG)
@@ -111,10 +112,10 @@ def _latencies(path: Path) -> list[float]:
     try:
         results = collect([(path, "", formats.read_file(File(path, read_bytes(path)))[1])])
     except InputError as error:
-        raise Failure("runtime error", f"trtexec reported no latency. {last_words(path.parent)}") from error
+        raise Failure("runtime error", f"trtexec reported no latency. {log_tail(path.parent / LOG)}") from error
     if values := results.loc[results["metric"] == "latency", "value"].dropna().tolist():
         return values
-    raise Failure("runtime error", f"trtexec reported no latency. {last_words(path.parent)}")
+    raise Failure("runtime error", f"trtexec reported no latency. {log_tail(path.parent / LOG)}")
 
 
 def _outputs(path: Path) -> dict[str, np.ndarray]:

@@ -1,5 +1,6 @@
 """Whether a provider's outputs are the expected ones."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,7 @@ from perfutils.bench.worker import Failure, Tensors
 WRONG_OUTPUT = "result accuracy issue"  # The EP perf harness's words, which dashboards count.
 PRECISIONS = {"fp32": (1e-3, 0.0), "tf32": (1e-2, 1.0), "fp16": (3e-2, 1.0), "int8": (0.2, 5.0)}
 """From finest to coarsest: the relative tolerance, and the percentage of values that may miss it."""
+_MASK = re.compile(r"(attention|input)_mask")
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,18 @@ def validate(actual: list[Tensors], expected: list[Tensors], tolerance: Toleranc
     return {"max_output_error": float(largest), "relative_output_error": float(100 * relative)}
 
 
-def says_nothing(outputs: list[Tensors]) -> bool:
+def without_padding(outputs: list[Tensors], feeds: list[Tensors]) -> list[Tensors]:
+    """The outputs for only those tokens that the attention mask keeps. What a model gives for padding is never used."""
+
+    def kept(value: Any, mask: Any) -> Any:
+        per_token = isinstance(value, np.ndarray) and value.ndim > 2 and value.shape[:2] == np.shape(mask)
+        return value[mask != 0] if per_token and mask.any() else value
+
+    masks = [next((value for name, value in feed.items() if _MASK.fullmatch(name)), None) for feed in feeds]
+    return [{name: kept(value, mask) for name, value in one.items()} for one, mask in zip(outputs, masks, strict=False)]
+
+
+def is_zero_or_nan(outputs: list[Tensors]) -> bool:
     """Whether every value is zero or NaN, so that agreeing with them proves little."""
     arrays = (array for tensors in outputs for array in _arrays(list(tensors.values())))
     return all(array.dtype.kind == "f" and not np.nan_to_num(array).any() for array in arrays)

@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 import perfutils
 from perfutils import files
@@ -68,16 +68,19 @@ def _run_notebook(notebook: Notebook, words: list[str], command: str, strict: bo
     return terminal.print_report(run_report(notebook, values, output_dir))
 
 
-def _run_command(name: str, words: list[str]) -> int:
+def command_flags(module: ModuleType) -> list[Parameter]:
     """A command's `Flags` class is read like a parameters cell, unless it takes the flags of a notebook."""
-    module = import_module(f"perfutils.cli.commands.{name}")
     if hasattr(module, "FLAGS_FROM"):
-        parameters = [p for p in Notebook.read(bundled()[module.FLAGS_FROM]).parameters if p.name not in module.WITHOUT]
-    else:
-        # Each class up to `object` has flags. A subclass's come first, and override its base's.
-        sources = [Path(inspect.getfile(base)).read_text(encoding="utf-8") for base in module.Flags.__mro__[:-1]]
-        declared = [p for source in sources for p in read_parameters(source, name, inside="Flags")]
-        parameters = list({p.name: next(q for q in declared if q.name == p.name) for p in declared}.values())
+        return [p for p in Notebook.read(bundled()[module.FLAGS_FROM]).parameters if p.name not in module.WITHOUT]
+    # Each class up to `object` has flags. A subclass's come first, and override its base's.
+    sources = [(Path(inspect.getfile(base)), base.__name__) for base in module.Flags.__mro__[:-1]]
+    declared = [p for path, own in sources for p in read_parameters(path.read_text("utf-8"), path.name, inside=own)]
+    return list({p.name: next(q for q in declared if q.name == p.name) for p in declared}.values())
+
+
+def _run_command(name: str, words: list[str]) -> int:
+    module = import_module(f"perfutils.cli.commands.{name}")
+    parameters = command_flags(module)
     if _wants_help(words):
         print(describe(parameters, name, module.__doc__ or ""))
         return 0

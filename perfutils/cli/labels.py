@@ -2,7 +2,10 @@
 
 import os
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from perfutils.stores import Store
 
 DEFAULT_STORE = "perf-history"
 
@@ -24,6 +27,17 @@ _CI_SERVICES = {
 def store_location(flag: str | None) -> str:
     """The `--store` flag, else `PERFUTILS_STORE`, else `./perf-history`."""
     return flag if flag is not None else os.environ.get("PERFUTILS_STORE") or DEFAULT_STORE
+
+
+def connected_store(location: str | None) -> "Store | None":
+    """The store that `--store` names, signed in to before the long work whose results it is to take."""
+    from perfutils.stores import open_store
+
+    if location is None:
+        return None
+    store = open_store(location)
+    store.connect()
+    return store
 
 
 def flag_labels(flags: object) -> dict[str, Any]:

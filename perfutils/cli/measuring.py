@@ -10,7 +10,7 @@ from perfutils.report import places
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from perfutils.measure.rounds import Question
+    from perfutils.measure.rounds import SequentialTest
     from perfutils.measure.session import Plan
 
 
@@ -63,15 +63,15 @@ def plan(flags: Flags) -> "Plan":
     return Plan(repo, benchmark, flags.setup, flags.warmup_runs, *limits, labels)
 
 
-def question(flags: Flags, **more: Any) -> "Question":
+def question(flags: Flags, **more: Any) -> "SequentialTest":
     """`more` goes to `read_policy`."""
-    from perfutils.measure.rounds import Question
+    from perfutils.measure.rounds import SequentialTest
     from perfutils.sources.policy import read_policy
     from perfutils.stats.rules import Rules
 
     Rules(alpha=flags.alpha)
     given = {name: getattr(flags, name) for name in ("tolerance_pct", "higher_is_better", "lower_is_better")}
-    return Question(flags.metric, flags.models, read_policy(flags.policy, **given, **more), flags.alpha)
+    return SequentialTest(flags.metric, flags.models, read_policy(flags.policy, **given, **more), flags.alpha)
 
 
 def folder(flags: Flags, report: str) -> "Path":

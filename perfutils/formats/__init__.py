@@ -2,12 +2,13 @@
 
 from functools import cache
 from importlib import import_module
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from perfutils.errors import InputError
-from perfutils.formats.base import Claim, File, Options, Reading, Run
+from perfutils.formats.base import Claim as Claim
+from perfutils.formats.base import File, Reading, Run
+from perfutils.formats.base import Options as Options
 from perfutils.formats.foreign import AS_A_TABLE, refuse_foreign
 from perfutils.notes import warn
 
@@ -32,7 +33,6 @@ TOOLS = {
 }
 # Any other file goes to the first of these that knows it. Plain tables accept the most.
 TABLES = {"executorch": "ExecuTorch dataset", "ep_perf": "EP perf result folder", "tables": "plain table"}
-FOLDER_FORMATS = {"ep_perf": "EP perf result folder"}
 
 
 def read_file(file: File) -> tuple[str, Reading]:
@@ -80,14 +80,6 @@ def _read(file: File, name: str, title: str) -> Any:
     if isinstance(reading, list) and not any(run.rows for run in reading):
         raise InputError(f"{file}: this {title} output holds no measurement. Check that the tool timed something.")
     return reading
-
-
-def read_folder(folder: Path, files: list[Path], options: Options) -> tuple[str, Claim] | None:
-    """The title of the format that `folder` is in and what it holds, or None for an ordinary folder."""
-    for name, title in FOLDER_FORMATS.items():
-        if claim := _module(name).read_folder(folder, files, options):
-            return title, claim
-    return None
 
 
 @cache

@@ -4,10 +4,6 @@ A format is a module with `read(file: File)`, listed in `formats.TOOLS`. It retu
 its own, and raises InputError when the content is its own but unusable. Otherwise it returns a list of `Run`,
 or, for a table, a frame with any of the results table's columns. Either way units, defaults, sample numbers,
 `source`, the user's labels and the file's stem as a missing benchmark name are filled in afterwards.
-
-A format that spans files has `read_folder(folder, files, options) -> Claim | None`, and is listed in
-`formats.FOLDER_FORMATS`. It is offered each folder that directly holds a file, parents first, with the unclaimed
-files at or below it.
 """
 
 import math
@@ -58,11 +54,17 @@ class File:
 
     def records(self, is_own: Callable[[dict[str, Any]], bool]) -> list[dict[str, Any]]:
         """The top-level JSON objects that a reader knows as its own. If there are any, it warns of damage."""
-        records, damage = list(filter(is_own, self.json.records())), self.json.damage
-        if records and damage:
-            more = f", and in {len(damage) - 1} more places" if len(damage) > 1 else ""
-            warn(Loss(f"{self}, {damage[0]}{more}. Its whole records were read; any other is lost."))
+        if records := list(filter(is_own, self.json.records())):
+            self.warn_of_damage()
         return records
+
+    def warn_of_damage(self, records: str = "records") -> None:
+        if damage := self.json.damage:
+            more = f", and in {len(damage) - 1} more places" if len(damage) > 1 else ""
+            warn(Loss(f"{self}, {damage[0]}{more}. Its whole {records} were read; any other is lost."))
+
+    def skip_row(self, line: str) -> None:
+        warn(Loss(f"{self}: left out a row that is cut short or damaged: {line[:80]}"))
 
 
 Row = tuple[str, str, str, float, str]

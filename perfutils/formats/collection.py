@@ -32,7 +32,7 @@ def collect(readings: list[tuple[Path, str, Reading]]) -> pd.DataFrame:
     results = join(tables)
     if len(sources := results["source"].unique().tolist()) > 1:
         stems = {Path(source.removesuffix(".gz")).stem for source in sources}
-        _point_out_numbered(sorted(stems & set(results["benchmark"].unique().tolist())))
+        _warn_of_numbered(sorted(stems & set(results["benchmark"].unique().tolist())))
     return results
 
 
@@ -47,7 +47,7 @@ def _stem(path: Path) -> str:
     return name.encode("utf-8", "replace").decode()
 
 
-def _point_out_numbered(stems: list[str]) -> None:
+def _warn_of_numbered(stems: list[str]) -> None:
     """run1.log and run2.log are most likely one benchmark. mobilenet_v2.log and mobilenet_v3.log are not."""
     families = defaultdict(list)
     for stem in stems:

@@ -14,7 +14,7 @@ import pandas as pd
 
 from perfutils.errors import InputError
 from perfutils.files import decode, read_bytes
-from perfutils.formats.base import Claim, File, Options, Reading, Run
+from perfutils.formats.base import Claim, File, Reading, Run
 from perfutils.formats.logs import moment
 from perfutils.formats.tables.grid import csv_grid
 from perfutils.notes import note
@@ -22,8 +22,8 @@ from perfutils.results import COLUMNS
 from perfutils.results.tags import decode_tags
 
 CPU = "ORT-CPUFp32"
-EP7 = (CPU, "ORT-CUDAFp32", "ORT-TRTFp32", "TRTFp32", "ORT-CUDAFp16", "ORT-TRTFp16", "TRTFp16")
-EP5 = tuple(name for name in EP7 if name.startswith("ORT-"))
+ALL_PROVIDERS = (CPU, "ORT-CUDAFp32", "ORT-TRTFp32", "TRTFp32", "ORT-CUDAFp16", "ORT-TRTFp16", "TRTFp16")
+ORT_PROVIDERS = tuple(name for name in ALL_PROVIDERS if name.startswith("ORT-"))
 
 RESULTS, PROFILES = "results.parquet", "profiles"
 FAIL_CSV, LATENCY_CSV, SESSION_CSV, STATUS_CSV = "fail.csv", "latency.csv", "session.csv", "status.csv"
@@ -59,7 +59,7 @@ def read(file: File) -> Reading | None:
     return _Group(file.path.parent, {file.path: file.text}).runs()
 
 
-def read_folder(folder: Path, files: list[Path], options: Options) -> Claim | None:
+def read_folder(folder: Path, files: list[Path]) -> Claim | None:
     if any(path.name == RESULTS and path.parent == folder for path in files) and (own := _samples(folder)) is not None:
         contexts = [decode_tags(text) for text in own["context"].unique()]
         written = {folder / one["group"] / name for one in contexts if "group" in one for name in HEADERS}

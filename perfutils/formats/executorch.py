@@ -11,7 +11,6 @@ from perfutils.errors import InputError
 from perfutils.formats.base import File, Options
 from perfutils.formats.tables.records import record_table
 from perfutils.formats.tables.titles import group_labels
-from perfutils.notes import warn
 from perfutils.results import results_table
 from perfutils.results.plain.convert import results_of
 from perfutils.results.plain.roles import Roles
@@ -41,8 +40,8 @@ def groups_in(file: File) -> list[Group] | None:
         if not pools and "groupInfo" not in record:
             return None
         groups += [group for pool in pools for group in pool] if pools else [record]
-    if groups and file.json.damage:
-        warn(f"{file}, {file.json.damage[0]}. Its whole tables were read; any other is lost.")
+    if groups:
+        file.warn_of_damage("tables")
     if file.json and (not groups or any(isinstance(group, dict) and "groupInfo" in group for group in groups)):
         return checked(groups, str(file))
     return None

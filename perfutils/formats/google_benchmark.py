@@ -7,7 +7,7 @@ from typing import Any
 from perfutils.errors import InputError
 from perfutils.formats import logs
 from perfutils.formats.base import File, Run
-from perfutils.notes import Loss, note, warn
+from perfutils.notes import note
 from perfutils.results.tags import as_text
 
 Entry = dict[str, Any]
@@ -152,5 +152,5 @@ def _csv_entry(file: File, keys: list[str], line: str, delimiter: str) -> Entry 
     if timed and "name" in entry and len(cells) >= min(len(keys), 8):
         return entry
     if line.startswith('"') or len(list(filter(None, cells))) > 3:  # Anything else is the benchmark's own output.
-        warn(Loss(f"{file}: left out a row that is cut short or damaged: {line[:80]}"))
+        file.skip_row(line)
     return None

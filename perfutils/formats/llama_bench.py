@@ -5,7 +5,6 @@ from typing import Any
 
 from perfutils.formats import logs
 from perfutils.formats.base import File, Run
-from perfutils.notes import warn
 
 _SIZES = {"n_prompt": "pp", "n_gen": "tg", "n_depth": "d"}  # With their marks in the Markdown's "pp512 @ d4096".
 _CONTEXT = ("build_number", "cpu_info", "model_filename", "model_size", "model_n_params")
@@ -37,7 +36,7 @@ def _from_csv(file: File) -> list[dict[str, Any]]:
             if len(cells) == len(keys) and test.get("model_filename") and re.fullmatch(logs.NUMBER, rate):
                 tests.append(test | {"avg_ts": float(rate)})
             else:
-                warn(f"{file}: left out a row that is cut short or damaged: {line[:80]}")
+                file.skip_row(line)
     return tests
 
 
@@ -56,7 +55,7 @@ def _from_markdown(file: File) -> list[dict[str, Any]]:
         elif keys and cells and cells[0].strip("-:"):
             test = dict(zip(keys, cells, strict=False))
             if len(cells) != len(keys) or not (rate := re.match(logs.NUMBER, test.pop("t/s"))):
-                warn(f"{file}: left out a row that is cut short or damaged: {line[:80]}")
+                file.skip_row(line)
                 continue
             name = test.pop("test")
             sizes = {key: logs.find(rf"\b{mark} ?(\d+)", name) or 0 for key, mark in _SIZES.items()}

@@ -9,12 +9,11 @@ from typing import Any
 
 from perfutils.formats.base import File, Run
 from perfutils.notes import Loss, warn
-from perfutils.results.times import moment_of
-from perfutils.words import listing
+from perfutils.results.times import parse_datetime
+from perfutils.words import COLOR_CODES, listing
 
 NUMBER = r"(-?(?:\d++(?:\.\d*+)?(?:[eE][-+]?\d++)?|nan|inf))(?![,.]\d)"
 
-_ESCAPES = re.compile(r"\x1b\[[0-9;?]*+[ -/]*+[@-~]|\x00")
 _GENERIC_NAMES = frozenset({"", ".", "..", "/", "model", "models", "engine", "onnx", "tflite", "tmp"})
 
 
@@ -24,7 +23,7 @@ def log_text(file: File, *signs: str) -> str:
     if file.is_long_table and not any(sign in text[:100_000] for sign in signs):
         return ""
     if "\x1b" in text or "\x00" in text:
-        text = _ESCAPES.sub("", text)
+        text = COLOR_CODES.sub("", text).replace("\x00", "")
     if not any(sign in text for sign in signs):
         return ""
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
@@ -94,6 +93,6 @@ def moment(file: File | str, text: Any) -> datetime | None:
     if not isinstance(text, str) or not text:
         return None
     # Only trtexec's 03/04/2025-12:00:00 and Google Benchmark's 03/04/25 12:00:00 are known to have the month first.
-    if not (time := None if re.match(r"\d\d?\D\d\d?\D\d{4}(?!-)", text) else moment_of(text, day_first=False)):
+    if not (time := None if re.match(r"\d\d?\D\d\d?\D\d{4}(?!-)", text) else parse_datetime(text, day_first=False)):
         warn(f"{file}: {text[:40]!r} is not a time as its tool writes one, so that time is unknown.")
     return time

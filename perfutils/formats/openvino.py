@@ -30,6 +30,7 @@ _TAGS = {
     "hint": "-{0,2}hint",
     "requests": "number of parallel infer requests",
 }
+_PARTS = ("Command line parameters", "Configuration setup", "Execution results")
 _STEP = "] Parsing and validating input arguments"
 
 
@@ -37,10 +38,13 @@ def read(file: File) -> list[Run] | None:
     text = logs.log_text(file, "Configuration setup", _STEP)
     if _STEP in text:
         return logs.finished(file, [_logged(section) for section in logs.sections(text, _STEP)], text, _STEP)
-    if not re.search(r'(?m)^"?Execution results', text):
+    if not re.search(r'(?m)^[";,\t]*Execution results', text):
         return None
     text = re.sub(r"(?<=\d),(?=\d)", ".", text) if "Configuration setup;" in text or "target device;" in text else text
+    return logs.finished(file, [_reported(section) for section in logs.sections(text, *_PARTS)], text, _PARTS[-1])
 
+
+def _reported(text: str) -> Run:
     def stated(name: str) -> str:
         return logs.find(rf'(?m)^"?{name}{_CELL}([^;\t\n"]*)', text).rstrip(",")
 
@@ -49,7 +53,7 @@ def read(file: File) -> list[Run] | None:
     logs.measure(run, text, _REPORT, model)
     if error := stated("error"):
         run.fail(error, model)
-    return [run]
+    return run
 
 
 def _logged(text: str) -> Run:

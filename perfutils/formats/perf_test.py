@@ -5,7 +5,7 @@ import re
 from perfutils.errors import InputError
 from perfutils.formats import logs
 from perfutils.formats.base import File, Run
-from perfutils.notes import warn
+from perfutils.notes import Loss, warn
 
 _MEAN = r"Average (?:inference )?time cost(?: total)?:"
 _RULES = {
@@ -66,7 +66,7 @@ def _result_file(file: File) -> list[Run] | None:
         runs[-1].add("latency", seconds, "s", model)
         expected = (model, index + 1)
     if lost:
-        warn(f"{file}: the samples' numbering breaks in {lost:,} places, so lines are missing, damaged or mixed.")
+        warn(Loss(f"{file}: the samples' numbering breaks in {lost:,} places, so lines are missing, damaged or mixed."))
     return runs
 
 

@@ -8,7 +8,7 @@ from perfutils.formats.base import File, Run
 from perfutils.results.names import plain_name
 from perfutils.results.plain.vocabulary import CONTEXT, NAMES, is_setting, key_of
 from perfutils.results.tags import as_text
-from perfutils.results.times import moment_of
+from perfutils.results.times import parse_datetime
 
 _TIME = re.compile(r"(mean|median|std|p[\d.]+)_(ttft|tpot|itl|e2el|e2e_latency)_ms")
 _RATE = re.compile(r"(request|input|output|total|total_token)_(throughput|goodput)")
@@ -17,6 +17,7 @@ _LOAD = re.compile(
 )
 _INCIDENTAL = re.compile(r"label|tag|tokenizer_id|endpoint.*|.*(port|seed|time|timestamp|date|_id|uuid|path|file|dir)")
 _LABELS = {key: role for role in ("commit", "branch", "device") for key in NAMES[role].split()} | {"gpu": "device"}
+del _LABELS["deviceid"]  # Here it numbers the cards of one machine.
 
 
 def read(file: File) -> list[Run] | None:
@@ -29,7 +30,7 @@ def _run(record: dict[str, Any]) -> Run:
     model = record.get("model_id") or record.get("model") or server.get("model_path") or ""
     run = Run(backend=as_text(record.get("backend") or record.get("endpoint_type")))
     stamp = re.sub(r"^(\d{8})-(\d{6})$", r"\1T\2", as_text(record.get("date")))
-    run.time = moment_of(stamp) or moment_of(as_text(record.get("timestamp")))
+    run.time = parse_datetime(stamp) or parse_datetime(as_text(record.get("timestamp")))
     done, lost = int(record["completed"]), _lost(record)
     for key, value in record.items():
         if value is None or isinstance(value, list | dict) or key in ("model_id", "model", "backend", "date"):

@@ -8,6 +8,7 @@ import pandas as pd
 
 from perfutils import files, formats
 from perfutils.errors import InputError
+from perfutils.formats import ep_perf
 from perfutils.formats.base import File, Options, Reading
 from perfutils.formats.collection import collect
 from perfutils.formats.tables import read_alike
@@ -16,6 +17,7 @@ from perfutils.notes import collect as collect_notes
 from perfutils.progress import progress
 from perfutils.results.columns import map_text
 from perfutils.results.tags import CUT_SHORT, decode_tags, encode_tags
+from perfutils.words import count
 
 MAX_LISTED = 20
 _FEW_FILES, _SMALL = 20, 1 << 16  # Many small files are read as one table.
@@ -37,11 +39,10 @@ def read_files(found: list[files.Found], options: Options, strict: bool) -> tupl
 
     for folder, inside in _folders([path for path, named in found if not named]):
         try:
-            if read := formats.read_folder(folder, [path for path in inside if path not in claimed], options):
-                title, claim = read
+            if claim := ep_perf.read_folder(folder, [path for path in inside if path not in claimed]):
                 readings.append((folder, files.as_source(folder), claim.results))
                 claimed.update(claim.files)
-                titles[title] += 1
+                titles[formats.TABLES["ep_perf"]] += 1
         except InputError as error:
             skip(error)
             claimed.update(path for path in inside if path.parent == folder)
@@ -70,7 +71,7 @@ def read_files(found: list[files.Found], options: Options, strict: bool) -> tupl
             bar.update(taken)
             done += taken
     if titles:
-        note("Read " + "; ".join(f"{count:,} × {title}" for title, count in titles.items()) + ".")
+        note("Read " + "; ".join(f"{count(number, 'file')} as {title}" for title, number in titles.items()) + ".")
     cut |= {source for path, source, _ in readings if path.parent / path.suffix in emptied}
     return _marked(collect(readings), cut), skipped
 

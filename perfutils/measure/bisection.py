@@ -10,7 +10,7 @@ from scipy.special import stdtr
 
 from perfutils.errors import InputError
 from perfutils.measure.checkouts import Revision
-from perfutils.measure.rounds import Player, Question, at_each_look, require_working
+from perfutils.measure.rounds import Rounds, SequentialTest, at_each_look, require_working
 from perfutils.results import SERIES, select_metric
 from perfutils.words import count, percent
 
@@ -33,9 +33,9 @@ class Outcome:
 class Bisection:
     """`commits` run from the good one to the bad one, each the parent of the next."""
 
-    player: Player
+    session: Rounds
     commits: Sequence[Revision]
-    question: Question
+    question: SequentialTest
     _steps: list[dict[str, Any]] = field(default_factory=list)
     _skipped: set[int] = field(default_factory=set)
 
@@ -57,14 +57,14 @@ class Bisection:
     def _confirm_ends(self) -> tuple[list[pd.DataFrame], pd.Series]:
         """The ends' results, and the series to follow: a main one that regressed if there is one, and the most."""
         ends = [self.commits[0], self.commits[-1]]
-        for sides in at_each_look(self.player, "ends", ends, self.question.looks):
+        for sides in at_each_look(self.session, "ends", ends, self.question.looks):
             for revision, side in zip(ends, sides, strict=True):
                 require_working(revision, side)
             comparison = self.question.compare(*sides)
             followed = comparison[comparison["family"] != "start-up"] if not self.question.metric else comparison
             if len(changed := followed[followed["verdict"].isin(CHANGES)]):
                 series = changed.iloc[0]
-                self.player.say(
+                self.session.say(
                     f"Following {series['series']}, which changed by {percent(series['change_pct'], True)}."
                 )
                 return sides, series
@@ -82,7 +82,7 @@ class Bisection:
     def _search(self, within: tuple[int, int], series: pd.Series) -> list[tuple[int, int]]:
         """Ever narrower ranges. Each step keeps the half that holds more of the change."""
         (low, high), ranges = within, []
-        while (left := [at for at in range(low + 1, high) if at not in self._skipped]) and not self.player.out_of_time:
+        while (left := [at for at in range(low + 1, high) if at not in self._skipped]) and not self.session.out_of_time:
             middle = min(left, key=lambda at: abs(2 * at - low - high))
             verdict = self._place(low, middle, high, series)
             if verdict == "skipped":
@@ -95,8 +95,8 @@ class Bisection:
     def _place(self, low: int, middle: int, high: int, series: pd.Series) -> str:
         """Whether the middle commit is nearer the good end or the bad. All three take turns, so drift cancels."""
         trio = [self.commits[at] for at in (low, middle, high)]
-        self.player.keep(trio)
-        for sides in at_each_look(self.player, self._stage(low, middle, high), trio, STEP_LOOKS):
+        self.session.keep(trio)
+        for sides in at_each_look(self.session, self._stage(low, middle, high), trio, STEP_LOOKS):
             values = pd.concat([self._values(side, series) for side in sides], axis=1, keys=range(3)).dropna()
             if sides[1]["broken"].any() or values.empty:
                 return self._record(middle, "skipped", sides[1])
@@ -110,8 +110,8 @@ class Bisection:
 
     def _confirm(self, low: int, high: int, series: pd.Series) -> list[pd.DataFrame] | None:
         pair = [self.commits[low], self.commits[high]]
-        self.player.keep(pair)
-        for sides in at_each_look(self.player, self._stage(low, high), pair, self.question.looks):
+        self.session.keep(pair)
+        for sides in at_each_look(self.session, self._stage(low, high), pair, self.question.looks):
             if any(side["broken"].any() for side in sides):
                 break
             rows = _of(self.question.compare(*sides), series)
@@ -135,7 +135,7 @@ class Bisection:
         commit, rounds = self.commits[at], side["run"].nunique()
         step = {"commit": commit.commit, "subject": commit.subject, "position": at, "outcome": verdict}
         self._steps.append(step | {"rounds": rounds, "change_pct": change_pct, "error": side["error"].max()})
-        self.player.say(f"{commit} {commit.subject}: {verdict}, after {count(rounds, 'round')}.")
+        self.session.say(f"{commit} {commit.subject}: {verdict}, after {count(rounds, 'round')}.")
         return verdict
 
 

@@ -6,8 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from perfutils.bench.journal import holder, identify
-from perfutils.errors import InputError
+from perfutils.errors import InputError, ServiceError
+from perfutils.files import require_space
+from perfutils.processes import holder, identify
 from perfutils.sources.git import git
 from perfutils.words import short_commit
 
@@ -80,7 +81,11 @@ class Checkouts:
         if revision.in_place:
             return self.repo
         if not (path := self.scratch / revision.key).exists():
-            git(self.repo, "worktree", "add", "--quiet", "--detach", str(path), revision.commit)
+            try:
+                git(self.repo, "worktree", "add", "--quiet", "--detach", str(path), revision.commit)
+            except InputError as error:
+                require_space(self.repo, self.scratch)
+                raise ServiceError(str(error)) from error
         return path / git(self.repo, "rev-parse", "--show-prefix")
 
     def release(self, revision: Revision) -> None:

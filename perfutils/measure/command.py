@@ -18,8 +18,8 @@ import pandas as pd
 import psutil
 
 from perfutils import notes
-from perfutils.bench.process import describe_exit, last_words
 from perfutils.errors import InputError
+from perfutils.processes import describe_exit, log_tail
 from perfutils.profiles import read_profile
 from perfutils.results import IDENTITY, results_table
 from perfutils.results.operators import OPERATOR_METRIC, OPERATOR_TAG, is_operator_time
@@ -59,7 +59,7 @@ def run_shell(command: str, folder: Path, variables: Mapping[str, str], log: Pat
     if status and seconds >= timeout:
         raise Failed(f"timed out after {timeout:g} s.")
     if status:
-        raise Failed(f"{describe_exit(status)}. {last_words(log.parent, log.name)}".strip())
+        raise Failed(f"{describe_exit(status)}. {log_tail(log)}".strip())
     return seconds
 
 

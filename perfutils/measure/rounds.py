@@ -6,33 +6,34 @@ from typing import Protocol
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from perfutils import notes, stats
 from perfutils.errors import InputError
 from perfutils.measure.checkouts import Revision
-from perfutils.results import COLUMNS
+from perfutils.results import COLUMNS, IDENTITY
+from perfutils.results.operators import without_operators
 from perfutils.sources import read_runs
 from perfutils.stats.policy import POLICY, Policy
 from perfutils.stats.rules import RULES, Rules
+from perfutils.stats.significance import critical_t
 from perfutils.words import count
 
 LOOKS = (3, 6, 12, 24, 48, 96)
 """The rounds after which the evidence is looked at. Running out of time brings the next look forward."""
 
 
-class Player(Protocol):
+class Rounds(Protocol):
     """What of a `Session` is needed here."""
 
     @property
     def out_of_time(self) -> bool: ...
-    def play(self, stage: str, number: int, revisions: Sequence[Revision]) -> pd.DataFrame: ...
+    def run_round(self, stage: str, number: int, revisions: Sequence[Revision]) -> pd.DataFrame: ...
     def keep(self, revisions: Sequence[Revision]) -> None: ...
     def say(self, text: str) -> None: ...
 
 
 @dataclass(frozen=True)
-class Question:
+class SequentialTest:
     """Which series to follow, and what counts as a change in them."""
 
     metric: str | None = None
@@ -62,7 +63,7 @@ class Question:
     def undecided(self, comparison: pd.DataFrame) -> pd.DataFrame:
         """The gated series that more rounds could settle. To stop on equivalence, it must hold at this look's level."""
         degrees = np.maximum(comparison[["baseline_runs", "candidate_runs"]].min(axis=1) - 1, 1)
-        wider = stdtrit(degrees, 1 - self.rules.alpha / 2) / stdtrit(degrees, 0.975)
+        wider = critical_t(degrees, self.rules.alpha) / critical_t(degrees)
         reach = comparison["change_pct"].abs() + wider * (comparison["ci_high_pct"] - comparison["ci_low_pct"]) / 2
         open_ = (comparison["verdict"] == "equivalent") & (reach > comparison["tolerance_pct"])
         open_ |= (comparison["verdict"] == "inconclusive") & comparison["runs_needed"].notna()
@@ -70,31 +71,43 @@ class Question:
 
 
 def at_each_look(
-    player: Player, stage: str, revisions: Sequence[Revision], looks: Sequence[int]
+    session: Rounds, stage: str, revisions: Sequence[Revision], looks: Sequence[int]
 ) -> Iterator[list[pd.DataFrame]]:
     """Each revision's results so far: at each look, when one of them is broken, and when the time is spent."""
     rounds = []
     for number in range(1, looks[-1] + 1):
-        rounds.append(player.play(stage, number, revisions))
-        last = rounds[-1]["broken"].any() or (player.out_of_time and number >= looks[0])
+        rounds.append(session.run_round(stage, number, revisions))
+        last = rounds[-1]["broken"].any() or (session.out_of_time and number >= looks[0])
         if last or number in looks:
-            played = pd.concat(rounds, ignore_index=True)
-            yield [played[played["side"] == side] for side in range(len(revisions))]
+            finished = pd.concat(rounds, ignore_index=True)
+            finished = _with_failures_named(finished)
+            yield [finished[finished["side"] == side] for side in range(len(revisions))]
         if last:
             return
 
 
-def until_decided(player: Player, revisions: Sequence[Revision], question: Question) -> list[pd.DataFrame]:
+def until_decided(session: Rounds, revisions: Sequence[Revision], question: SequentialTest) -> list[pd.DataFrame]:
     """Each revision's results, once every later one's series are decided against the first's, or time is spent."""
-    for sides in at_each_look(player, "compare", revisions, question.looks):
+    for sides in at_each_look(session, "compare", revisions, question.looks):
         require_working(revisions[0], sides[0])
         if len(sides) == 1 or any(side["broken"].any() for side in sides):
             continue
         left = sum(len(question.undecided(question.compare(sides[0], side))) for side in sides[1:])
-        player.say(f"After {count(sides[0]['run'].nunique(), 'round')}: {count(left, 'series')} undecided.")
+        session.say(f"After {count(sides[0]['run'].nunique(), 'round')}: {count(left, 'series')} undecided.")
         if not left:
             break
     return sides
+
+
+def _with_failures_named(results: pd.DataFrame) -> pd.DataFrame:
+    """A command that fails names no benchmark. That counts against each one that any revision has reported."""
+    failed = (results["metric"] == "") & (results["benchmark"] == "")
+    known = without_operators(results[~failed])[IDENTITY].drop_duplicates()
+    if not failed.any() or known.empty:
+        return results
+    return pd.concat(
+        [results[~failed], results[failed].drop(columns=IDENTITY).merge(known, how="cross")], ignore_index=True
+    )
 
 
 def require_working(revision: Revision, results: pd.DataFrame) -> None:

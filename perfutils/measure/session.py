@@ -15,12 +15,12 @@ from typing import Any
 import pandas as pd
 
 from perfutils.bench import machine
-from perfutils.bench.journal import locked
 from perfutils.errors import InputError
-from perfutils.files import replacing
+from perfutils.files import replacing, require_space
 from perfutils.measure.checkouts import Checkouts, Revision
 from perfutils.measure.command import SCRATCH_VARIABLE, Benchmark, Failed, end_processes, run_shell
 from perfutils.notes import warn
+from perfutils.processes import locked
 from perfutils.progress import long_progress, say
 from perfutils.results import COLUMNS, results_table
 from perfutils.results.labels import apply_labels, check_labels
@@ -61,7 +61,7 @@ class Session:
     def say(self, text: str) -> None:
         say(text)
 
-    def play(self, stage: str, number: int, revisions: Sequence[Revision]) -> pd.DataFrame:
+    def run_round(self, stage: str, number: int, revisions: Sequence[Revision]) -> pd.DataFrame:
         """One run of each revision, or the saved ones. They start in rotation, so that none is always first.
 
         Columns: those of the results table, `side` (the revision's place in `revisions`) and `broken`.
@@ -80,10 +80,10 @@ class Session:
             runs.append(labelled.assign(side=side, broken=broken))
             self._bar.update()
         self._seconds += time.monotonic() - start
-        played = pd.concat(runs, ignore_index=True)
-        if not played["broken"].any():  # The cause may be mended before --resume.
-            save(played, saved)
-        return played
+        finished = pd.concat(runs, ignore_index=True)
+        if not finished["broken"].any():  # The cause may be mended before --resume.
+            save(finished, saved)
+        return finished
 
     def results(self) -> pd.DataFrame:
         """Every round that was saved."""
@@ -134,6 +134,7 @@ class Session:
         try:
             return run_shell(command, self._ready[revision], variables, log, timeout)
         except Failed as error:
+            require_space(self._checkouts.scratch, self.folder)  # That is no fault of the revision's.
             kept = shutil.copyfile(log, log.with_suffix(".failed.log")) if log.exists() else None
             raise Failed(f"{error} (The log is {kept}.)" if kept else str(error)) from None
 

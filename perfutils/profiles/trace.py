@@ -58,8 +58,8 @@ COLUMNS: dict[str, dict[str, Any]] = {
     "devices": {"device": "0", "name": "", "rank": _ZERO},
     "setup": {"step": "", "dur_us": nan, "source": ""},
     "faults": {"source": "", "fault": "", "detail": ""},
-    # `epoch_us` is the time of the clock's zero, and `world_size` the number of ranks that the job had, or 0.
-    "files": {"source": "", "rank": _ZERO, "world_size": _ZERO, "epoch_us": nan, "events": np.int64(0)},
+    # `world_size` is the number of ranks that the job had, or 0.
+    "files": {"source": "", "rank": _ZERO, "world_size": _ZERO, "events": np.int64(0)},
 }
 _PLAIN_TEXT = ("runs", "devices", "setup", "faults", "files")  # Small tables, which gain nothing from categories.
 

@@ -5,7 +5,10 @@ import json
 from contextlib import suppress
 from typing import Any
 
+import pandas as pd
 from IPython.core.getipython import get_ipython
+
+from perfutils.words import count
 
 
 def notebook_parameters() -> dict[str, Any]:
@@ -23,5 +26,9 @@ def notebook_parameters() -> dict[str, Any]:
                 plain = [ast.unparse(node.targets[0]) for node in body if isinstance(node, ast.Assign)]
                 values = {name: namespace[name] for name in declared + plain if name in namespace}
                 del values["output_dir"]
-                return json.loads(json.dumps(values, default=str, skipkeys=True), parse_constant=str)
+                return json.loads(json.dumps(values, default=_as_text, skipkeys=True), parse_constant=str)
     return {}
+
+
+def _as_text(value: object) -> str:
+    return f"a DataFrame of {count(len(value), 'row')}" if isinstance(value, pd.DataFrame | pd.Series) else str(value)

@@ -10,6 +10,7 @@ from perfutils.words import count, shorten
 
 _SAMPLE = "This report shows sample data that comes with perfutils, not your own."
 _OPEN_FINDINGS, _MOST_FINDINGS, _MOST_NOTES, _LONGEST = 8, 60, 50, 1500
+_LONGEST_BANNER = 400
 _LONGEST_MARKDOWN = 60_000  # A pull request comment holds 65,536 characters.
 _ICONS = {"problem": "🔴", "warning": "🟠", "info": "🔵", "good": "🟢"}
 
@@ -33,10 +34,10 @@ def opening_html(summary: Summary) -> str:
         )
         parts.append(f'<dl class="figures">{"".join(tiles)}</dl>')
     if warnings := summary["warnings"]:
-        parts.append(
-            f'<p class="banner warning">{count(len(warnings), "warning")} about the input: '
-            f'<a href="#notes">see what was skipped or repaired</a>.</p>'
+        more = f' <a href="#notes">{count(len(warnings) - 1, "more warning")}</a> about the input.' * (
+            len(warnings) > 1
         )
+        parts.append(f'<p class="banner warning">{text(shorten(warnings[0], _LONGEST_BANNER))}{more}</p>')
     if findings := summary["findings"]:
         parts += ['<h2 id="findings">Findings</h2>', findings_html(findings[:_OPEN_FINDINGS])]
         if rest := findings[_OPEN_FINDINGS:]:
@@ -72,7 +73,7 @@ def provenance(summary: Summary) -> list[tuple[str, str]]:
     rows = [
         (name, ", ".join(map(str, value)) if isinstance(value, list) else str(value))
         for name, value in summary["parameters"].items()
-        if value is not False and value not in (None, "", [], {})
+        if value not in (None, "", [], {}) and (value is not False or name == "decimal_comma")  # There it is a choice.
     ]
     return [*rows, ("made by", f"perfutils {summary['version']}"), ("made at", summary["time"])]
 

@@ -28,27 +28,18 @@ _HEADER = {
 _WRAPPED = Alignment(wrap_text=True, vertical="top")
 
 
-def write_workbook(
-    path: files.Source,
-    sheets: Mapping[str, pd.DataFrame],
-    titles: Mapping[str, str] | None = None,
-    mark: bool = True,
-) -> None:
-    """Write a sheet for each frame, with its header frozen and filtered. A frame too long for one sheet takes several.
-
-    `titles` gives a sheet text for cell A1, above its header. `mark` says that this is a report, and no input.
-    """
+def write_workbook(path: files.Source, sheets: Mapping[str, pd.DataFrame]) -> None:
+    """Write a sheet for each frame, with its header frozen and filtered. A very long frame takes several."""
     book = Workbook(write_only=True)
     book.properties.creator = "perfutils"
-    book.properties.keywords = files.REPORT_MARK if mark else None
+    book.properties.keywords = files.REPORT_MARK
     taken: set[str] = set()
     for name, frame in (sheets or {"Empty": pd.DataFrame()}).items():
         if frame.shape[1] > _MOST_COLUMNS:
             warn(f"Sheet {name} has {frame.shape[1]:,} columns, and Excel holds only the first {_MOST_COLUMNS:,}.")
-        title = (titles or {}).get(name)
-        room = MOST_ROWS - (2 if title else 1)
+        room = MOST_ROWS - 1
         for start in range(0, max(len(frame), 1), room):
-            _fill(book.create_sheet(_sheet_name(name, taken)), frame.iloc[start : start + room, :_MOST_COLUMNS], title)
+            _fill(book.create_sheet(_sheet_name(name, taken)), frame.iloc[start : start + room, :_MOST_COLUMNS])
     with files.replacing(path) as temporary:
         book.save(temporary)
 
@@ -65,17 +56,14 @@ def _sheet_name(wanted: str, taken: set[str]) -> str:
     return name
 
 
-def _fill(sheet: Any, frame: pd.DataFrame, title: str | None) -> None:
-    top = 2 if title else 1
-    wrapped = _lay_out(sheet, frame, top)
-    if title:
-        sheet.append([_text(sheet, title)])
+def _fill(sheet: Any, frame: pd.DataFrame) -> None:
+    wrapped = _lay_out(sheet, frame)
     sheet.append([_text(sheet, name, **_HEADER) for name in frame.columns])
     for row in zip(*(_cells(sheet, column, wrapped) for _, column in frame.items()), strict=True):
         sheet.append(row)
 
 
-def _lay_out(sheet: Any, frame: pd.DataFrame, top: int) -> bool:
+def _lay_out(sheet: Any, frame: pd.DataFrame) -> bool:
     """Size, freeze and filter the sheet. Returns whether its text is to wrap, as in a short table of sentences."""
     widths, lines = [], np.ones(min(len(frame), _MEASURED_ROWS))
     for name, column in frame.head(_MEASURED_ROWS).items():
@@ -86,12 +74,12 @@ def _lay_out(sheet: Any, frame: pd.DataFrame, top: int) -> bool:
         sheet.column_dimensions[get_column_letter(len(widths))].width = widths[-1]
     wrapped = len(frame) <= _MEASURED_ROWS and len(widths) <= 6 and bool((lines > 1).any())
     if wrapped:  # LibreOffice does not size rows by itself.
-        for row, count in enumerate(lines, top + 1):
+        for row, count in enumerate(lines, 2):
             sheet.row_dimensions[row].height = min(15 * count + 4, 400)
-    sheet.freeze_panes = f"A{top + 1}"
+    sheet.freeze_panes = "A2"
     if widths:
-        sheet.auto_filter.ref = f"A{top}:{get_column_letter(len(widths))}{top + len(frame)}"
-    sheet.print_title_rows = f"{top}:{top}"
+        sheet.auto_filter.ref = f"A1:{get_column_letter(len(widths))}{1 + len(frame)}"
+    sheet.print_title_rows = "1:1"
     sheet.page_setup.orientation, sheet.page_setup.fitToHeight = "landscape", 0
     sheet.page_setup.fitToWidth = max(1, math.ceil(sum(widths) / 240))
     sheet.sheet_properties.pageSetUpPr.fitToPage = True

@@ -76,7 +76,7 @@ def copy_numbers(ids: np.ndarray) -> np.ndarray:
     return pd.Series(ids).groupby(ids, sort=False).cumcount().to_numpy()
 
 
-def as_text(column: pd.Series) -> pd.Series:
+def as_strings(column: pd.Series) -> pd.Series:
     """A column as strings, made with no Python object for each row. A constant categorical takes no room."""
     if not isinstance(column.dtype, pd.CategoricalDtype) or column.hasnans:
         return column.astype("str")

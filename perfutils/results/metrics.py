@@ -93,7 +93,8 @@ def _find(metric: str, present: list[str]) -> str:
     raise InputError(f"there is no metric {metric!r}.{suggest(metric, present)} Choose from {choices}.")
 
 
-def _preference(metric: str, unit: str) -> tuple[int, bool, str]:
+def preference(metric: str, unit: str) -> tuple[int, bool, str]:
+    """A key that puts the likeliest main metric first. Its last part, the name, only breaks ties."""
     words = plain_name(metric)
     tests = (
         *(words == name for name in MAIN_METRICS),
@@ -112,6 +113,6 @@ def _main_rows(frame: pd.DataFrame) -> np.ndarray:
     if candidates.empty:
         return np.ones(len(frame), dtype=bool)
     metrics = candidates.drop_duplicates("metric")
-    ranked = sorted(map(_preference, metrics["metric"], metrics["unit"]))
+    ranked = sorted(map(preference, metrics["metric"], metrics["unit"]))
     rank = candidates["metric"].map({name: place for place, (*_, name) in enumerate(ranked)})
     return np.isin(ids, rank.groupby(group_ids(candidates, IDENTITY)).idxmin())

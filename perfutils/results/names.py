@@ -39,7 +39,10 @@ def series_labels(frame: pd.DataFrame, with_metric: bool = False) -> pd.Series:
         details = [_details(series[number]) for number in numbers]
         shared = set.intersection(*map(set, details))
         for number, own in zip(numbers, details, strict=True):
-            labels[number] = ", ".join([name, *(text for kind, text in own if (kind, text) not in shared)])
+            apart = [text for kind, text in own if (kind, text) not in shared]
+            labels[number] = ", ".join([name, *apart])
+            if apart and not series[number].get("benchmark"):  # Its tags are then its name.
+                labels[number] = ", ".join(apart) + name.removeprefix("unnamed")
 
     seen: Counter[str] = Counter()
     for number, label in enumerate(labels):

@@ -12,7 +12,7 @@ from perfutils.notes import note, warn
 from perfutils.results.columns import BRANCH_PREFIX, SERIES, first_rows, group_ids, map_text
 from perfutils.results.filters import Choice, Filters, as_list
 from perfutils.results.metrics import select_metric
-from perfutils.results.operators import OPERATOR_TAG, is_operator_time
+from perfutils.results.operators import OPERATOR_TAG, is_operator_time, without_operators
 from perfutils.results.tags import decode_tags, encode_tags
 from perfutils.words import count, listing
 
@@ -49,6 +49,12 @@ def with_whole_commits(runs: pd.DataFrame) -> pd.DataFrame:
 def plain_branch(name: str) -> str:
     """main, for origin/main or refs/heads/main."""
     return name.removeprefix(next((prefix for prefix in (BRANCH_PREFIX, *REMOTES) if name.startswith(prefix)), ""))
+
+
+def with_plain_labels(table: pd.DataFrame) -> pd.DataFrame:
+    """`table` with one spelling for each branch and each set of tags. A store keeps them as they were given."""
+    tags = map_text(table["tags"], lambda text: encode_tags(decode_tags(text)))
+    return table.assign(branch=map_text(table["branch"], plain_branch), tags=tags)
 
 
 def of_commonest_branch(runs: pd.DataFrame) -> pd.DataFrame:
@@ -96,6 +102,20 @@ def tags_named(runs: pd.DataFrame, patterns: Choice | bool) -> set[str]:
             warn(f"There is no tag {pattern!r} to ignore. {_choices(pattern, present, 'tag')}")
         names |= matches
     return names
+
+
+def warn_of_pooling(runs: pd.DataFrame, names: set[str]) -> None:
+    """Say where ignoring these tags pools series whose values do not even overlap."""
+    ranges = without_operators(runs).groupby(SERIES, as_index=False)["value"].agg(["min", "max"])
+    pooled = without_tags(ranges, names).groupby(SERIES).agg(low=("max", "min"), high=("min", "max"))
+    if len(apart := pooled[pooled["high"] > pooled["low"]].reset_index()):
+        first = apart.iloc[0]
+        warn(
+            f"--ignore-tags pools series that clearly differ, as in {first['metric']} of up to "
+            f"{first['low']:.3g} and of "
+            f"{first['high']:.3g} or more. That can hide a change. Name only the tags to ignore, of "
+            f"{listing(sorted(names), 8)}."
+        )
 
 
 def without_tags(runs: pd.DataFrame, names: set[str]) -> pd.DataFrame:

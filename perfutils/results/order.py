@@ -33,7 +33,7 @@ def revisions(runs: pd.DataFrame) -> np.ndarray:
 
 def revision_times(runs: pd.DataFrame) -> pd.Series:
     """The time that places each row in the history. Null where there is none, or only a wrong clock's."""
-    committed, measured = (_believable(runs[name]) for name in ("commit_time", "time"))
+    committed, measured = (_plausible_times(runs[name]) for name in ("commit_time", "time"))
     return _first_of_commit(runs, committed, measured)
 
 
@@ -72,7 +72,7 @@ def _stated_times(runs: pd.DataFrame, when: pd.Series) -> pd.Series:
     return _first_of_commit(runs, runs["commit_time"], runs["time"]) if when.isna().any() else when
 
 
-def _believable(times: pd.Series) -> pd.Series:
+def _plausible_times(times: pd.Series) -> pd.Series:
     """`times` without those of a clock that was never set, or that leapt into the future."""
     wrong = (times < _CLOCK_UNSET) | (times > pd.Timestamp.now("UTC") + _CLOCK_SKEW)
     if not wrong.any() or (sound := times[~wrong].dropna().drop_duplicates().sort_values()).empty:

@@ -92,7 +92,7 @@ def drop_duplicates(results: pd.DataFrame) -> pd.DataFrame:
         )
     if copies := len(results) - len(first) - len(differs):
         note(f"{copies:,} of the rows were second copies of a sample, and count once.")
-        _point_out_lookalikes(results, first[ids])
+        _warn_of_lookalikes(results, first[ids])
     return results.take(first).reset_index(drop=True)
 
 
@@ -101,7 +101,7 @@ def sample_numbers(table: pd.DataFrame, *within: str) -> np.ndarray:
     return copy_numbers(group_ids(table, [*ROW_KEY[:-1], *within]))
 
 
-def _point_out_lookalikes(results: pd.DataFrame, originals: np.ndarray) -> None:
+def _warn_of_lookalikes(results: pd.DataFrame, originals: np.ndarray) -> None:
     """With no time and no id, a run that happens to give the same values cannot be told from a copy."""
     rows = np.flatnonzero((originals != np.arange(len(results))) & results["time"].isna().to_numpy())
     copies = (

@@ -16,10 +16,10 @@ _COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:\.0|[-_T ]?(\d{4}(?:\d\d)?
 _MONTH = re.compile(r"(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}(?![a-z])", re.IGNORECASE)
 _ZONES = {"UTC": 0, "GMT": 0, "Z": 0, "EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 _ZONES |= {"CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "BST": 1, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11}
-_AGO = re.compile(r"(\d{1,5})\s*([hdw])")
+_AGO = re.compile(r"(\d{1,5})\s*([hdw])", re.IGNORECASE)
 
 
-def moment_of(text: str, day_first: bool = True) -> datetime | None:
+def parse_datetime(text: str, day_first: bool = True) -> datetime | None:
     """The time that `text` spells in full, or None. With no zone it is UTC."""
     with suppress(ValueError, ArithmeticError):
         if len(text) <= 80 and (moment := _parse(unicodedata.normalize("NFKC", text), day_first)):
@@ -31,8 +31,10 @@ def parse_time(text: str | date) -> pd.Timestamp:
     """A date or time that the user gave, in UTC unless it names an offset; or an age such as 36h, 14d or 2w."""
     spelled = str(text).strip()
     if ago := _AGO.fullmatch(spelled):
-        return pd.Timestamp(datetime.now(UTC) - timedelta(hours=int(ago[1]) * {"h": 1, "d": 24, "w": 168}[ago[2]]))
-    if YEAR_LAST.fullmatch(spelled) or not (moment := moment_of(spelled)):
+        return pd.Timestamp(
+            datetime.now(UTC) - timedelta(hours=int(ago[1]) * {"h": 1, "d": 24, "w": 168}[ago[2].lower()])
+        )
+    if YEAR_LAST.fullmatch(spelled) or not (moment := parse_datetime(spelled)):
         raise InputError(
             f"{text!r} is not a time. Write it as 2025-06-01, 2025-06-01T14:30:00 (UTC), or an age such as 14d."
         )

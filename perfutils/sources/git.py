@@ -66,7 +66,7 @@ def commit_labels(repo: Folder, revision: str = "") -> dict[str, str]:
 def with_ancestry(runs: pd.DataFrame, repo: Folder) -> pd.DataFrame:
     """`runs` with `ancestry` (larger for a descendant, NaN where unknown), `commit_subject` and `commit_url`."""
     names = [name for name in runs["commit"].unique() if name]
-    hashes = _hashes(repo, names)
+    hashes = full_hashes(repo, names)
     if not names:
         warn("The results name no commit, so --repo cannot place them.")
     elif unknown := [short_commit(name) for name in names if name not in hashes]:
@@ -88,7 +88,7 @@ def commits_between(repo: Folder | None, old: Iterable[str], new: Iterable[str])
 
     It is empty without a repository, or where that knows no commit of one side.
     """
-    olds, news = (_hashes(repo, side) if repo else {} for side in (old, new))
+    olds, news = (full_hashes(repo, side) if repo else {} for side in (old, new))
     if not (repo and olds and news):
         return pd.DataFrame(columns=["commit", "subject", "commit_url"], dtype=str)
     return _log(repo, [*news.values(), *(f"^{commit}" for commit in olds.values())])
@@ -109,7 +109,7 @@ def with_commits(alerts: pd.DataFrame, repo: Folder | None) -> pd.DataFrame:
     patterns, facts = _link_patterns(repo), []
     for old, new, suspects in zip(good, bad, alerts.get("suspects", bad), strict=True):
         log, measured = logs[old, new], suspects.split()
-        known = {full: name for name, full in _hashes(repo, measured).items()} if len(log) > 1 else {}
+        known = {full: name for name, full in full_hashes(repo, measured).items()} if len(log) > 1 else {}
         names = [known.get(commit, commit) for commit in log["commit"]] if len(log) > 1 else measured
         url = patterns[len(log) > 1].format(old=quote(old, safe=""), new=quote(new, safe="")) if len(log) else ""
         facts.append(
@@ -119,7 +119,7 @@ def with_commits(alerts: pd.DataFrame, repo: Folder | None) -> pd.DataFrame:
     return alerts.assign(**pd.DataFrame(facts, alerts.index, list(types)).astype(types))
 
 
-def _hashes(repo: Folder, names: Iterable[str]) -> dict[str, str]:
+def full_hashes(repo: Folder, names: Iterable[str]) -> dict[str, str]:
     """The full hash of each name that is a commit there."""
     words = [name for name in dict.fromkeys(names) if name.split() == [name]]
     lines = git(repo, "cat-file", "--batch-check", given="".join(f"{name}^{{commit}}\n" for name in words))

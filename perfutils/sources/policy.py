@@ -2,15 +2,12 @@
 
 import math
 import os
-import tomllib
 from collections.abc import Iterable
 from dataclasses import fields, replace
 from typing import Any, get_args
 
-import msgspec
-
-from perfutils import files
-from perfutils.errors import InputError, suggest
+from perfutils.errors import InputError
+from perfutils.formats.toml import convert, read_toml
 from perfutils.stats.policy import Acceptance, FailOn, Policy, Rule, as_tuple
 from perfutils.stats.rules import Rules
 
@@ -28,7 +25,7 @@ def read_policy(
 ) -> Policy:
     """The policy in a TOML file, if one is named, with the other arguments overriding it.
 
-    The file may hold `fail_on`, and tables `[[rule]]` and `[[accept]]` like `stats.Rule` and `stats.Acceptance`.
+    The file may hold `fail_on`, and tables `[[rule]]` and `[[accept]]`, as docs/policy.md describes.
     """
     policy = _read(path) if path else Policy()
     if tolerance_pct is not None:
@@ -38,29 +35,25 @@ def read_policy(
         if wrong := [kind for kind in kinds if kind not in get_args(FailOn)]:
             raise InputError(f"--fail-on takes missing, inconclusive and unchecked, not {wrong[0]!r}.")
         policy = replace(policy, fail_on=kinds)
-    return replace(policy, lower_is_better=as_tuple(lower_is_better)).rising(higher_is_better).accepting(accept)
+    return (
+        replace(policy, lower_is_better=as_tuple(lower_is_better))
+        .with_higher_is_better(higher_is_better)
+        .accepting(accept)
+    )
 
 
 def _read(path: str | os.PathLike[str]) -> Policy:
-    try:
-        content = tomllib.loads(files.decode(files.read_bytes(files.locate(path))))
-        policy = msgspec.convert(content, Policy)
-    except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
-        raise InputError(f"{path}: is not a policy. {str(error).replace('$.', '')}.") from None
-    _check_keys(str(path), content, ["fail_on", "rule", "accept"])
+    content = read_toml(path)
+    policy = convert(content, Policy, str(path), ["fail_on", "rule", "accept"])
     for table, kind in (("rule", Rule), ("accept", Acceptance)):
         for number, entry in enumerate(content.get(table, []), 1):
             place = f"{path}, [[{table}]] number {number}"
-            _check_keys(place, entry, [field.name for field in fields(kind)])
+            if "fail_on" in entry:
+                raise InputError(f"{place}: fail_on belongs to no table. Put it above the first table.")
+            convert(entry, kind, place, [field.name for field in fields(kind)])
             for key, value in entry.items():
                 if value == "" or (isinstance(value, float) and not math.isfinite(value)):
                     raise InputError(f"{place}: {key} cannot be {value!r}.")
             if entry.get("tolerance_pct", 0) < 0:
                 raise InputError(f"{place}: tolerance_pct must be 0 or more.")
     return policy
-
-
-def _check_keys(place: str, table: dict[str, Any], known: list[str]) -> None:
-    for key in table.keys() - set(known):
-        advice = suggest(key, known) or (" Put it above the first table." if key == "fail_on" else "")
-        raise InputError(f"{place}: has an unknown key, {key}.{advice} The keys are {', '.join(known)}.")

@@ -13,9 +13,8 @@ from perfutils.errors import InputError
 from perfutils.formats.base import Options
 from perfutils.formats.collection import join
 from perfutils.formats.walk import read_files, report_skipped
-from perfutils.notes import warn
+from perfutils.notes import note, warn
 from perfutils.results import Filters, drop_duplicates, narrowing, results_table, runs_table, select_metric
-from perfutils.results.columns import map_text
 from perfutils.results.filters import Choice, as_list
 from perfutils.results.labels import apply_labels, check_labels
 from perfutils.results.plain.frames import flat
@@ -56,10 +55,7 @@ def read_results(
     Labels override the files: `model`, `backend`, `device`, `os`, `pool`, `commit`, `commit_time`, `branch` and
     `time`. `tags` and `context` are dicts, added to the files' own.
     """
-    if day_first and month_first:
-        raise InputError("--day-first and --month-first contradict each other. Pass one.")
-    columns = tuple(as_list(tag_columns)), tuple(as_list(metric_columns))
-    options = Options(day_first if day_first or month_first else None, decimal_comma, *columns)
+    options = Options.of(day_first, month_first, decimal_comma, as_list(tag_columns), as_list(metric_columns))
     labels = check_labels(labels)
     listed = _listed(sources)
     paths = [source for source in listed if not isinstance(source, Store | pd.DataFrame)]
@@ -127,6 +123,8 @@ def read_runs(
     if len(listed) == 1 and isinstance(listed[0], Store) and not labels:
         origin: Store | _Table = listed[0]
     elif len(listed) == 1 and isinstance(listed[0], pd.DataFrame) and is_runs_table(listed[0]):
+        if samples or statistic != "median":
+            raise InputError("the DataFrame is a table of runs, and has no samples left. Pass the results table.")
         origin, split_lone = _Table(_relabelled(listed[0], labels)), False
     else:
         results = read_results(*listed, **{name: options[name] for name in options.keys() - labels.keys()})
@@ -140,7 +138,7 @@ def read_runs(
         cause = narrowing.why_nothing(everything, asked) if len(everything) else "holds no results."
         if runs.empty:
             raise InputError(f"{_names(listed)}: {cause}")
-    runs = runs.assign(branch=map_text(runs["branch"], narrowing.plain_branch))
+    runs = narrowing.with_plain_labels(runs)
     narrowing.warn_of_unmatched(runs, replace(asked, branch=branches))
     if metric:
         runs = select_metric(runs, filters.metric)
@@ -151,11 +149,16 @@ def read_runs(
 
     # Ignored tags stay in `runs` until the samples of the lone runs have been found by them.
     ignored = set() if ignore_tags in (None, False, "") else narrowing.tags_named(runs, ignore_tags)
+    if ignored and (ignore_tags is True or not as_list(ignore_tags)):
+        narrowing.warn_of_pooling(runs, ignored)
+    if statistic != "median" and not samples:
+        idle = " Every run has one sample, so that changes nothing." * bool((runs["samples"] <= 1).all())
+        note(f"Each run counts as the {getattr(statistic, '__name__', statistic)} of its samples.{idle}")
     if split_lone and not samples:
         lone = lone_runs(narrowing.without_tags(runs, ignored))
         wanted = {name: runs[name][lone].unique().tolist() for name in ("benchmark", "metric")}
         results = origin.read(**asdict(replace(filters, **wanted))) if lone.any() else results_table()
-        runs = split_runs(runs, lone, results)
+        runs = split_runs(runs, lone, narrowing.with_plain_labels(results))
     runs = narrowing.with_whole_commits(narrowing.with_units_apart(narrowing.without_tags(runs, ignored)))
     return with_ancestry(runs, repo) if repo else runs
 

@@ -12,8 +12,18 @@ import numpy as np
 
 from perfutils.stats.changepoints import MIN_CHANGE_PCT, find_edges, large_edges, normalize, sides
 from perfutils.stats.changepoints.commits import Commits, align_edges, move_to_blame
-from perfutils.stats.changepoints.robust import MIN_RAMP, Floats, inflation, is_large, level, spread, winsorized
+from perfutils.stats.changepoints.jumps import JUMP_SIGMAS
 from perfutils.stats.changepoints.shifts import threshold
+from perfutils.stats.robust import (
+    MIN_LEVEL,
+    MIN_RAMP,
+    Floats,
+    interquartile_mean,
+    is_large,
+    robust_sd,
+    variance_inflation,
+    winsorized,
+)
 
 MIN_DEVIANCE = 4.0  # A ramp must fit better than steps by this much, in twice the log-likelihood.
 
@@ -54,8 +64,8 @@ def read_levels(
     plain = [edges[i] for i in large_edges(x, edges, MIN_CHANGE_PCT)]
     by_commit = Commits(x, np.arange(len(x)) if commits is None else commits)
     edges = align_edges(x, edges, by_commit, contexts)
-    heights = [level(x[a:b]) for a, b in pairwise(edges)]
-    fitted = np.repeat([level(values[a:b]) for a, b in pairwise(edges)], np.diff(edges))
+    heights = [interquartile_mean(x[a:b]) for a, b in pairwise(edges)]
+    fitted = np.repeat([interquartile_mean(values[a:b]) for a, b in pairwise(edges)], np.diff(edges))
     large = set(large_edges(x, edges, min_change_pct))
     needed = threshold(len(x))
     steps = {i for i in large if _is_abrupt(*sides(x, edges, i), needed, min_change_pct)}
@@ -73,7 +83,7 @@ def read_levels(
         if ramp is None:
             gradual = False
         elif not cuts:
-            halves = by_commit.chance(start, start + (ramp.first + ramp.last) // 2, edges[stop])
+            halves = by_commit.p_value(start, start + (ramp.first + ramp.last) // 2, edges[stop])
             gradual = _t_squared(y, ramp.fitted) >= needed + MIN_DEVIANCE and not by_commit.explains(halves)
         else:
             sloping = sum(_is_sloping(*sides(x, edges, i)) for i in cuts)
@@ -101,6 +111,8 @@ def read_levels(
         drifting = any(first <= max(at, to) and min(at, to) <= last + 1 for first, last in drifts)
         if to != at and not drifting and by_commit.of_run[to - 1] != by_commit.of_run[to]:
             fitted[min(at, to) : max(at, to)], edges[i] = fitted[at if to < at else at - 1], to
+            if to > at and not any(to <= last and first < edges[i + 1] for first, last in drifts):
+                fitted[to : edges[i + 1]] = interquartile_mean(values[to : edges[i + 1]])
     return Levels(edges, [edges[i] for i in sorted(steps)], drifts, fitted, plain)
 
 
@@ -119,20 +131,30 @@ def _legs(heights: list[float], first: int, stop: int, min_change_pct: float) ->
 
 
 def _despiked(y: Floats, stairs: Floats) -> Floats:
-    return stairs + winsorized(y - stairs) if spread(y - stairs) else stairs
+    return stairs + winsorized(y - stairs) if robust_sd(y - stairs) else stairs
 
 
 def _is_abrupt(before: Floats, after: Floats, needed: float, min_change_pct: float) -> bool:
     """Whether there is a large step here even when a slope may explain all that it can."""
     on_logs = min(before.min(), after.min()) > 0  # Noise grows with the level, and would hide a manifold step.
-    y, step = _joined(np.log(before), np.log(after)) if on_logs else _joined(before, after)
+    before, after = (np.log(before), np.log(after)) if on_logs else (before, after)
+    if _leaps(before, after):
+        return True
+    y, step = _joined(before, after)
     design = np.column_stack([np.ones(len(y)), np.linspace(-1, 1, len(y)), step])
     inverse = np.linalg.inv(design.T @ design)
     middle, _, size = coefficients = inverse @ design.T @ y
     residuals = y - design @ coefficients
-    variance = residuals @ residuals / (len(y) - 3) * inverse[2, 2] * inflation(residuals)
+    variance = residuals @ residuals / (len(y) - 3) * inverse[2, 2] * variance_inflation(residuals)
     old, new = (1.0, math.exp(min(abs(size), 100))) if on_logs else (middle, middle + size)
     return bool(size**2 >= needed * variance) and is_large(old, new, min_change_pct)
+
+
+def _leaps(before: Floats, after: Floats) -> bool:
+    """Whether the level is left at once, by far more than it ever moved from run to run, however noisy the next is."""
+    way = np.sign(interquartile_mean(after) - interquartile_mean(before))
+    gap = (way * after[:MIN_LEVEL]).min() - (way * before[-MIN_LEVEL:]).max()
+    return len(before) > MIN_RAMP and gap > JUMP_SIGMAS * np.abs(np.diff(before)).max() > 0
 
 
 def _is_sloping(before: Floats, after: Floats) -> bool:
@@ -149,7 +171,9 @@ def _joined(before: Floats, after: Floats) -> tuple[Floats, Floats]:
     reach = max(min(len(before), len(after)), MIN_RAMP)
     before, after = before[-reach:], after[:reach]
     step = np.repeat([0.0, 1.0], [len(before), len(after)])
-    return _despiked(np.concatenate([before, after]), np.where(step, level(after), level(before))), step
+    return _despiked(
+        np.concatenate([before, after]), np.where(step, interquartile_mean(after), interquartile_mean(before))
+    ), step
 
 
 def _slopes(y: Floats, needed: float) -> bool:
@@ -186,11 +210,11 @@ def _fit(y: Floats, shape: Floats) -> Floats:
 def _gain(y: Floats, fitted: Floats, rival: Floats) -> float:
     """How much better `fitted` fits than `rival`, in twice the log-likelihood, allowing for autocorrelation."""
     ours, theirs = (float(np.sum((y - model) ** 2)) + 1e-24 for model in (fitted, rival))
-    return len(y) * math.log(theirs / ours) / inflation(y - (fitted if ours < theirs else rival))
+    return len(y) * math.log(theirs / ours) / variance_inflation(y - (fitted if ours < theirs else rival))
 
 
 def _t_squared(y: Floats, fitted: Floats) -> float:
     """The evidence that `fitted` is better than a constant, on the scale of the detector's threshold."""
     residuals, freedom = y - fitted, len(y) - 2
-    variance = (float(residuals @ residuals) + 1e-24) / freedom * inflation(residuals)
+    variance = (float(residuals @ residuals) + 1e-24) / freedom * variance_inflation(residuals)
     return len(y) * float(fitted.var()) / variance / (1 + 8 / freedom)

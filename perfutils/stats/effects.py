@@ -2,16 +2,18 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr, stdtrit
+from scipy.special import stdtr
 
 from perfutils.results.columns import SERIES, group_ids
+from perfutils.results.ids import MADE_ID
 from perfutils.stats import ttest
 from perfutils.stats.changepoints import find_change_points
-from perfutils.stats.intervals import ROUNDING, timer_steps
 from perfutils.stats.noise import residuals, typical_noise
 from perfutils.stats.policy import SETTINGS
 from perfutils.stats.rules import RULES, Rules
+from perfutils.stats.significance import critical_t
 from perfutils.stats.tails import tail_p
+from perfutils.stats.timer import ROUNDING, SD_PER_STEP, timer_steps
 
 SIDES = ("baseline", "candidate")
 MANY_SAMPLES = 20  # From this many, a run is expected to hold a few slow outliers.
@@ -30,7 +32,7 @@ def estimate_effects(runs: pd.DataFrame, rules: Rules = RULES) -> pd.DataFrame:
     - `baseline`, `candidate`: each side's geometric mean, with its `spikes` set to its slowest ordinary run. A series
       that holds a zero or a negative value has no logs, and gets plain means.
     - `change_pct`, `ci_low_pct`, `ci_high_pct`: the change and its 95% interval, positive when the value rose.
-    - `firm_pct`: the size of the change without the slower side's slowest runs, which are no evidence of it.
+    - `winsorized_pct`: the size of the change without the slower side's slowest runs, which are no evidence of it.
     - `apart`: whether all of one side's samples lie beyond all of the other's.
     - `basis`: runs, where each side has `rules.min_runs`; else history, if that tells the noise; else threshold.
     - `p_value`: one-sided, in the direction of the change. A threshold has none, and no interval.
@@ -40,10 +42,8 @@ def estimate_effects(runs: pd.DataFrame, rules: Rules = RULES) -> pd.DataFrame:
     runs = _on_both_sides(runs)
     value, role = runs["value"], runs["role"]
     table = runs.groupby(level=0)[[name for name in _CARRIED if name in runs]].first()
-    counts = [(role == side).groupby(level=0).sum() for side in (*SIDES, "history")]
+    counts = [(role == side).groupby(level=0).sum() for side in SIDES]
     enough = np.minimum(counts[0], counts[1]) >= rules.min_runs
-    known = ~enough & (counts[2] >= rules.min_history)
-    table["basis"] = np.select([enough, known], ["runs", "history"], "threshold")
 
     # All that follows is on one scale, where the baseline is near 0, larger is worse, and 0.01 is about 1%.
     on_logs = value[role != "history"].groupby(level=0).min() > 0
@@ -51,8 +51,11 @@ def estimate_effects(runs: pd.DataFrame, rules: Rules = RULES) -> pd.DataFrame:
     size = value[role == "baseline"].abs().groupby(level=0).median().replace(0, 1)
     ratio = value / size.reindex(runs.index)
     x = sign.reindex(runs.index) * ratio.mask(on_logs.reindex(runs.index), np.log(ratio.where(ratio > 0)))
+    history = x[role == "history"].dropna()  # On logs, an earlier run that read zero tells nothing.
+    known = ~enough & (history.groupby(level=0).size().reindex(table.index) >= rules.min_history)
+    table["basis"] = np.select([enough, known], ["runs", "history"], "threshold")
     step = _timer_step(runs, len(table))
-    rounding = (step / size) ** 2 / 12
+    rounding = (SD_PER_STEP * step / size) ** 2
 
     raw = [x[role == side] for side in SIDES]
     tested = [side[enough[side.index].to_numpy()] for side in raw]
@@ -69,7 +72,7 @@ def estimate_effects(runs: pd.DataFrame, rules: Rules = RULES) -> pd.DataFrame:
     if known.any():
         scale = np.sqrt(1 / counts[0] + 1 / counts[1])
         sides = pd.DataFrame({"before": before, "after": after, "scale": scale, "rounding": rounding})
-        test = test.combine_first(_test_on_history(sides[known], x[role == "history"].dropna(), rules))
+        test = test.combine_first(_test_on_history(sides[known], history, rules))
     test = test.reindex(table.index)
 
     def as_value(level: pd.Series) -> pd.Series:
@@ -86,7 +89,7 @@ def estimate_effects(runs: pd.DataFrame, rules: Rules = RULES) -> pd.DataFrame:
         change_pct=as_pct(shift),
         ci_low_pct=as_pct(shift - test["margin"]),
         ci_high_pct=as_pct(shift + test["margin"]),
-        firm_pct=as_pct(toward * firm.fillna(shift.abs()).clip(lower=0)).abs(),
+        winsorized_pct=as_pct(toward * firm.fillna(shift.abs()).clip(lower=0)).abs(),
         apart=_apart(runs),
         p_value=test["p"],
         baseline_runs=counts[0],
@@ -112,6 +115,7 @@ def _on_both_sides(runs: pd.DataFrame) -> pd.DataFrame:
     }
     runs = runs.assign(**{name: default for name, default in defaults.items() if name not in runs})
     label = runs["run"].astype(str)
+    label = label.mask(label.str.fullmatch(MADE_ID), "")  # A hash tells no order, so those runs stay as they came.
     keys = pd.DataFrame({"time": runs["time"], "digits": label.str.len(), "run": label})[runs["role"] != "history"]
     runs = runs.set_index(group_ids(runs, ["series"]))
     order = np.concatenate(
@@ -160,7 +164,7 @@ def _test_on_history(sides: pd.DataFrame, history: pd.Series, rules: Rules) -> p
     worse, better = (tail_p(way * excess, [way * left for left in past], sd.to_numpy(), rules) for way in (1, -1))
     usual = stdtr(df, -(shift.abs() / error).fillna(0))
     p = np.maximum(usual, np.where(shift > 0, worse, better))
-    return pd.DataFrame({"p": p, "margin": stdtrit(df, 0.975) * error, "sd": sd})
+    return pd.DataFrame({"p": p, "margin": critical_t(df) * error, "sd": sd})
 
 
 def _apart(runs: pd.DataFrame) -> pd.Series:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from perfutils.stats.changepoints import find_change_points
-from perfutils.stats.changepoints.robust import autocorrelation
-from perfutils.stats.intervals import LEVEL, MIN_RUNS, Floats, timer_step
+from perfutils.stats.robust import Floats, autocorrelation
+from perfutils.stats.significance import ALPHA, MIN_RUNS
+from perfutils.stats.timer import timer_step
 
 MAD_TO_SD = 1.4826  # For Gaussian noise, the standard deviation is this many median absolute deviations.
 SPIKE_STEPS = 3.5  # Among runs that mostly read the same, one this many steps of the timer away is a spike.
@@ -23,14 +23,13 @@ class Noise(NamedTuple):
     autocorrelation: float = 0.0  # 0 where chance alone could show as much.
 
 
-def measure_noise(values: Floats, cuts: list[int] | None = None) -> Noise:
-    """The noise of finite `values` in history order. `cuts` are their change points, where those are known already."""
+def measure_noise(values: Floats, cuts: list[int]) -> Noise:
+    """The noise of finite `values` in history order, whose change points are `cuts`."""
     if len(values) < MIN_RUNS:
         return Noise()
-    cuts = find_change_points(values) if cuts is None else cuts
     left = residuals(relative(values), cuts)
     rho = autocorrelation(left - left.mean())
-    rho = rho if rho > ndtri(1 - LEVEL) / np.sqrt(len(left)) else 0.0
+    rho = rho if rho > ndtri(1 - ALPHA) / np.sqrt(len(left)) else 0.0
     return Noise(len(cuts), typical_noise(values, cuts), float(left.std(ddof=1)), rho)
 
 
@@ -43,7 +42,7 @@ def typical_noise(values: Floats, cuts: list[int]) -> float:
     if len(values) < MIN_RUNS:
         return np.nan
     left = residuals(relative(values), cuts)
-    if noise := _robust_sd(left):
+    if noise := _scaled_mad(left):
         return noise
     near = np.abs(residuals(values, cuts)) <= SPIKE_STEPS * timer_step(values)
     return float(left[near].std(ddof=1))
@@ -65,5 +64,5 @@ def _size(values: Floats) -> float:
     return float(abs(np.median(values)) or np.abs(values).mean())
 
 
-def _robust_sd(left: Floats) -> float:
+def _scaled_mad(left: Floats) -> float:
     return MAD_TO_SD * float(np.median(np.abs(left)))

@@ -72,7 +72,7 @@ class Policy:
     higher_is_better: tuple[str, ...] = ()
     lower_is_better: tuple[str, ...] = ()
 
-    def rising(self, patterns: str | Iterable[str] | None) -> "Policy":
+    def with_higher_is_better(self, patterns: str | Iterable[str] | None) -> "Policy":
         """This policy with more metrics that are better when higher."""
         return replace(self, higher_is_better=(*self.higher_is_better, *as_tuple(patterns)))
 

@@ -1,10 +1,10 @@
 """How results change with a numeric setting, such as threads, a batch size or a request rate."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from perfutils.errors import InputError, suggest
 from perfutils.notes import note, warn
@@ -14,17 +14,22 @@ from perfutils.results.names import plain_name
 from perfutils.results.operators import without_operators
 from perfutils.results.order import of_newest_commit
 from perfutils.results.tags import decode_tags, encode_tags
-from perfutils.stats.intervals import MIN_RUNS
-from perfutils.words import listing
+from perfutils.stats.selection import zeros_as_failures
+from perfutils.stats.significance import MIN_RUNS, critical_t
+from perfutils.words import count, listing, natural_order
 
 _KINDS = {
     "resource": r"(^|_)(threads?|cores?|cpus?|gpus?|workers?|processes|devices|tp|world_size)(_|$)",
+    "context": r"(^|_)(past|total|context|ctx|depth|cache|kv)(_|$)",
     "size": r"(^|_)(batch|bs|seq|sequence|length|len|tokens|prompt|gen)(_|$)",
 }
 
 
 def setting_kind(name: str) -> str:
-    """A resource shares out the same work, a size is the items in one call, and anything else counts as a load."""
+    """A resource shares out the same work, a context is what a call looks back on, and a size is the items in one call.
+
+    Anything else counts as a load.
+    """
     return next((kind for kind, words in _KINDS.items() if re.search(words, plain_name(name))), "load")
 
 
@@ -54,7 +59,8 @@ def scaling_points(runs: pd.DataFrame, setting: str) -> pd.DataFrame:
     """A row for each `series` and value of the setting, which is a column under its own name.
 
     `value` is the median of the `runs`, and from three runs on `ci_low` and `ci_high` are a 95% interval about it
-    (Student's, on logs). `curve` names the benchmark without the setting. Of a history, only the newest commit counts.
+    (Student's, on logs). `failures` counts the runs that gave none. `curve` names the benchmark without the setting.
+    Of a history, only the newest commit counts.
     """
     runs = without_operators(runs)
     if runs["commit"].nunique() > 1 and not (newest := of_newest_commit(runs, IDENTITY)).all():
@@ -66,16 +72,21 @@ def scaling_points(runs: pd.DataFrame, setting: str) -> pd.DataFrame:
     runs["tags"] = map_text(runs["tags"], lambda text: encode_tags(decode_tags(text) | dropped))
     if len(lacking := runs[runs["at"].isna()]):
         warn(f"Left out {listing(series_labels(lacking[IDENTITY]).unique())}, with no number for {setting}.")
-    if len(failed := runs[(runs["error"] != "") & runs["at"].notna()]):
+    runs = runs[runs["at"].notna()]
+    runs = zeros_as_failures(runs, runs.groupby(SERIES)["value"].transform("max"))
+    failed = runs[runs["error"] != ""].drop_duplicates([*IDENTITY, "at", "run"])
+    if len(failed):
         places = listing(f"{at:g}" for at in sorted(failed["at"].unique()))
-        warn(f"Runs failed where {setting} is {places}, and are left out. The first: {failed['error'].iloc[0]}")
-    runs = runs[runs["at"].notna() & np.isfinite(runs["value"]) & (runs["error"] == "")]
+        warn(f"{count(len(failed), 'run')} failed where {setting} is {places}. The first: {failed['error'].iloc[0]}")
+    failures = failed.groupby([*IDENTITY, "at"]).size().rename("failures")
+    runs = runs[np.isfinite(runs["value"]) & (runs["error"] == "")]
     table = (
         runs.assign(log=np.log(runs["value"].where(runs["value"] > 0)))
         .groupby([*SERIES, "unit", "at"], as_index=False)
         .agg(value=("value", "median"), runs=("value", "size"), error=("log", "sem"))
     )
-    reach = np.exp(stdtrit(table["runs"] - 1, 0.975) * table.pop("error")).where(table["runs"] >= MIN_RUNS)
+    table["failures"] = table.join(failures, on=[*IDENTITY, "at"])["failures"].fillna(0).astype(int)
+    reach = np.exp(critical_t(table["runs"] - 1) * table.pop("error")).where(table["runs"] >= MIN_RUNS)
     table = table.assign(ci_low=table["value"] / reach, ci_high=table["value"] * reach)
     table = table.assign(series=series_labels(table[SERIES], with_metric=True), curve=series_labels(table[IDENTITY]))
     table.insert(0, "series", table.pop("series"))
@@ -85,7 +96,19 @@ def scaling_points(runs: pd.DataFrame, setting: str) -> pd.DataFrame:
 
 def setting_column(setting: str) -> str:
     """The setting's own name, unless a table here has a column of that name."""
-    taken = [*SERIES, "series", "curve", "unit", "value", "runs", "throughput", "speedup", "knee", "latency_ms"]
+    taken = [
+        *SERIES,
+        "series",
+        "curve",
+        "unit",
+        "value",
+        "runs",
+        "failures",
+        "throughput",
+        "speedup",
+        "knee",
+        "latency_ms",
+    ]
     return f"{setting}_setting" if setting in taken else setting
 
 
@@ -93,29 +116,41 @@ def scaling_curves(points: pd.DataFrame, setting: str, metric: str | None = None
     """A row for each `curve` and setting: `latency_ms` and `throughput`, each with `_low` and `_high`, and their names.
 
     They are each benchmark's main time and main rate, or `metric`. With no rate, throughput follows from the latency:
-    calls a second for a resource, and items a second for a size. `speedup` is the throughput over that at the lowest
-    setting, and for a resource `efficiency_pct` is the speed-up as a share of the growth in the resource.
+    calls a second for a resource or a context, and items a second for a size. `speedup` is the throughput over that at
+    the lowest setting, and for a resource `efficiency_pct` is the speed-up as a share of the growth in the resource.
     """
     at, kind = setting_column(setting), setting_kind(setting)
     rates = map_text(points["metric"] + "\n" + points["unit"], _is_rate) == "yes"
     named = select_metric(points, metric)["metric"].unique() if metric else []
-    parts = []
-    for name, rows in (("latency_ms", points[points["unit"] == "ms"]), ("throughput", points[rates])):
-        rows = rows[rows["metric"].isin(named)] if rows["metric"].isin(named).any() else select_metric(rows)
+    times = points[points["unit"] == "ms"]
+
+    def column(name: str, rows: pd.DataFrame, chosen: Iterable[str] = ()) -> pd.DataFrame:
+        rows = rows[rows["metric"].isin(chosen)] if rows["metric"].isin(chosen).any() else select_metric(rows)
         stem = name.removesuffix("_ms")
         names = {"value": name, "ci_low": f"{stem}_low", "ci_high": f"{stem}_high", "metric": f"{stem}_metric"}
-        parts.append(rows[["curve", at, *names]].rename(columns=names))
-    table = parts[0].merge(parts[1], how="outer")
-    table = table[table.groupby("curve")[at].transform("size") > 1].sort_values(["curve", at], ignore_index=True)
+        return rows[["curve", at, *names]].rename(columns=names)
+
+    throughput = column("throughput", points[rates], named)
+    if kind != "load":  # From the main time, whichever is followed: a percentile is no time per call.
+        derived = column("time", times[~times["curve"].isin(throughput["curve"])])
+        derived = derived[derived["time"] > 0]
+        work = 1000 * (derived[at] if kind == "size" else 1)
+        sources = {"throughput": "time", "throughput_low": "time_high", "throughput_high": "time_low"}
+        derived = derived[["curve", at]].assign(**{name: work / derived[time] for name, time in sources.items()})
+        unit = f"{'items' if kind == 'size' else 'calls'} a second"
+        throughput = pd.concat([throughput, derived.assign(throughput_metric=unit)])
+    table = column("latency_ms", times, named).merge(throughput, how="outer")
+    table = table[table.groupby("curve")[at].transform("size") > 1]
     if table.empty:
-        raise InputError(f"no benchmark has a time or a rate at two values of {setting}. Try --ignore-tags.")
-    if kind != "load":
-        derived, work = table["throughput_metric"].isna(), 1000 * (table[at] if kind == "size" else 1)
-        sources = {"throughput": "latency_ms", "throughput_low": "latency_high", "throughput_high": "latency_low"}
-        table = table.assign(**{name: table[name].mask(derived, work / table[time]) for name, time in sources.items()})
-        table["throughput_metric"] = table["throughput_metric"].fillna(
-            f"{'items' if kind == 'size' else 'calls'} a second"
+        raise InputError(
+            f"no benchmark has a time or a rate at two values of {setting}. The metrics are "
+            f"{listing(points['metric'].unique(), 8)}: a time needs a unit in its name, as in latency_ms. "
+            "If other tags keep the values apart, pass --ignore-tags."
         )
+    table = table.merge(points.drop_duplicates(["curve", at])[["curve", at, "benchmark", "failures"]])
+    table = table.sort_values(at).sort_values(
+        "curve", key=lambda names: names.map(natural_order), kind="stable", ignore_index=True
+    )
     first = table.groupby("curve")[[at, "throughput"]].transform("first")
     table["speedup"] = table["throughput"] / first["throughput"]
     growth = (table[at] / first[at]).where((first[at] > 0) & (kind == "resource"))

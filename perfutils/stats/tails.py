@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import ndtri
 
-from perfutils.stats.intervals import Floats
+from perfutils.stats.robust import Floats
 from perfutils.stats.rules import Rules
 
 BELL_CURVE_TAIL = 0.25  # The mean log ratio of the two largest of a few dozen normal values.

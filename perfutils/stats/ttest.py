@@ -7,10 +7,11 @@ larger is slower and 0.01 is about 1%.
 import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
-from scipy.special import digamma, polygamma, stdtr, stdtrit
+from scipy.special import digamma, polygamma, stdtr
 
 from perfutils.stats.noise import MAD_TO_SD
 from perfutils.stats.rules import Rules
+from perfutils.stats.significance import welch_margin
 
 SPIKE_SHARE = 0.1  # Slow runs that are commoner than this are no spikes, but the way that the code behaves.
 
@@ -35,11 +36,8 @@ def spike_limit(sides: list[pd.Series], rules: Rules) -> pd.Series:
 
 def margin(a: pd.Series, b: pd.Series) -> pd.Series:
     """Half the width of Welch's 95% interval for the difference of the means."""
-    sides = [side.groupby(level=0).agg(["var", "size"]) for side in (a, b)]
-    errors = [side["var"] / side["size"] for side in sides]
-    total = errors[0] + errors[1]
-    df = total**2 / sum(error**2 / (side["size"] - 1) for error, side in zip(errors, sides, strict=True))
-    return (stdtrit(df, 0.975) * np.sqrt(total)).mask(total == 0, 0.0)
+    old, new = (side.groupby(level=0) for side in (a, b))
+    return pd.Series(welch_margin(old.var(), old.size(), new.var(), new.size()), old.size().index)
 
 
 def p_slower(fast: pd.Series, slow: pd.Series, limit: pd.Series, rounding: pd.Series, rules: Rules) -> pd.Series:

@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from perfutils.stats.intervals import ROUNDING, Floats, exceeds, runs_needed
+from perfutils.stats.power import runs_needed
 from perfutils.stats.rules import RULES, Rules
+from perfutils.stats.significance import benjamini_hochberg
+from perfutils.stats.timer import ROUNDING, exceeds
 
 VERDICTS = ["regressed", "improved", "changed", "inconclusive", "equivalent"]
 
@@ -33,7 +35,7 @@ def judge(effects: pd.DataFrame, rules: Rules = RULES) -> pd.DataFrame:
     adjusted = adjust(rows["p_value"].mask(constant), worse, rows["family"], rules)
 
     visible = exceeds(rows["candidate"] - rows["baseline"], rows["timer_step"])
-    large = exceeds(rows["firm_pct"], tolerance) & visible
+    large = exceeds(rows["winsorized_pct"], tolerance) & visible
     apart = (rows["basis"] == "threshold") & rows["apart"] & exceeds(change, rules.threshold_pct)
     real = large & ((adjusted < rules.alpha) | apart)
     within = rows[["ci_low_pct", "ci_high_pct"]].abs().le(tolerance * (1 + ROUNDING), axis=0).all(axis=1)
@@ -70,13 +72,3 @@ def adjust(p: pd.Series, worse: pd.Series, family: pd.Series, rules: Rules) -> p
     for _, part in rows.groupby(["family", "worse"]):
         adjusted[part.index] = benjamini_hochberg(part["p"].to_numpy(), tests[part.index[0]])
     return pd.Series(adjusted, p.index)
-
-
-def benjamini_hochberg(p: Floats, tests: float) -> Floats:
-    """The adjusted values of `p`, which are the smallest among this many `tests`.
-
-    With nothing changed this is as strict as Bonferroni's rule, but series that change together vouch for one another.
-    """
-    order, adjusted = np.argsort(p)[::-1], np.empty(len(p))
-    adjusted[order] = np.minimum.accumulate(p[order] * max(tests, 1) / np.arange(len(p), 0, -1))
-    return np.minimum(adjusted, 1)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from perfutils.notes import warn
 from perfutils.results import SERIES, Filters, drop_duplicates, results_table
-from perfutils.results.columns import TEXT_COLUMNS, as_text
+from perfutils.results.columns import TEXT_COLUMNS, as_strings
 
 
 class Store(ABC):
@@ -48,15 +48,10 @@ class Store(ABC):
         """
         return self._read(Filters.of(**filters))
 
-    def runs(self, *, categorical: bool = False, **filters: Any) -> pd.DataFrame:
-        """The runs table of what `read` returns: a row per series and run, without every sample held in memory.
-
-        With `categorical`, each text column is a pandas categorical, and the table takes a quarter of the memory.
-        """
+    def runs(self, **filters: Any) -> pd.DataFrame:
+        """The runs table of what `read` returns: a row per series and run, without every sample held in memory."""
         runs = self._runs(Filters.of(**filters))
-        return runs.assign(
-            **{name: runs[name].astype("category") if categorical else as_text(runs[name]) for name in TEXT_COLUMNS}
-        )
+        return runs.assign(**{name: as_strings(runs[name]) for name in TEXT_COLUMNS})
 
     def connect(self) -> None:  # noqa: B027
         """Sign in now, before long work whose results could not be stored. A CI job's sign-in may soon expire, too."""

@@ -10,7 +10,7 @@ from perfutils.bench.config import Config
 from perfutils.bench.journal import file_name
 from perfutils.bench.models import Model, distinct, find_models
 from perfutils.bench.providers import choose_providers, parse_options, provider_named
-from perfutils.formats.ep_perf import EP5, EP7
+from perfutils.formats.ep_perf import ALL_PROVIDERS, ORT_PROVIDERS
 
 
 def touch(root, *names):
@@ -82,8 +82,8 @@ def test_the_harness_s_names_build_its_sessions():
         ("CUDAExecutionProvider", cuda),
     ]
     assert provider_named("ORT-CUDAFp16", {}).chain(trt, cuda, None) == [("CUDAExecutionProvider", cuda)]
-    assert [name for name in EP7 if provider_named(name, {}).needs_fp16_model] == ["ORT-CUDAFp16"]
-    assert [provider_named(name, {}).harness_name for name in EP7] == list(EP7)
+    assert [name for name in ALL_PROVIDERS if provider_named(name, {}).needs_fp16_model] == ["ORT-CUDAFp16"]
+    assert [provider_named(name, {}).harness_name for name in ALL_PROVIDERS] == list(ALL_PROVIDERS)
     assert provider_named("CUDAExecutionProvider", {}).harness_name == "ORT-CUDAFp32"
 
 
@@ -93,7 +93,7 @@ def test_which_providers_run_when_none_is_named(monkeypatch):
 
     assert chosen() == ["CPU"]
     assert chosen("acl") == ["ORT-CPUFp32", "ORT-ACLFp32"]
-    assert (chosen("cuda_trt"), chosen("cuda_trt", trtexec=True)) == (list(EP5), list(EP7))
+    assert (chosen("cuda_trt"), chosen("cuda_trt", trtexec=True)) == (list(ORT_PROVIDERS), list(ALL_PROVIDERS))
     built = [f"{name}ExecutionProvider" for name in ("Tensorrt", "CUDA", "CPU")]
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: built)
     assert chosen(fp16=False) == ["CPU", "ORT-CUDAFp32", "ORT-TRTFp32"]

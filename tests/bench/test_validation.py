@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from perfutils.bench.validation import PRECISIONS, Tolerance, says_nothing, validate
+from perfutils.bench.validation import PRECISIONS, Tolerance, is_zero_or_nan, validate
 from perfutils.bench.worker import Failure, load_tensors, save_tensors
 
 EMBEDDING = np.random.default_rng(0).normal(0, 0.05, 384).astype(np.float32)
@@ -72,7 +72,7 @@ def test_what_no_default_forgives(actual, expected):
 def test_nan_and_infinity_in_the_same_places_agree():
     special = np.array([np.nan, np.inf, -np.inf, 1.0])
     assert check(special, special)["max_output_error"] == 0
-    assert says_nothing([{"y": np.array([0, np.nan])}]) and not says_nothing([{"y": special}])
+    assert is_zero_or_nan([{"y": np.array([0, np.nan])}]) and not is_zero_or_nan([{"y": special}])
 
 
 @given(arrays.arrays(arrays.floating_dtypes() | arrays.integer_dtypes(), arrays.array_shapes(min_dims=0, min_side=0)))

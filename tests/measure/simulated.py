@@ -21,7 +21,7 @@ class Simulated:
     def out_of_time(self):
         return self.runs >= self.most_runs
 
-    def play(self, stage, number, revisions):
+    def run_round(self, stage, number, revisions):
         sides, values = np.roll(np.arange(len(revisions)), 1 - number), []
         for side in sides:
             self.runs += 1

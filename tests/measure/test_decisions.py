@@ -6,18 +6,18 @@ import pytest
 
 from perfutils import InputError
 from perfutils.measure.bisection import Bisection
-from perfutils.measure.rounds import Question, until_decided
+from perfutils.measure.rounds import SequentialTest, until_decided
 from tests.measure.simulated import Simulated
 
-QUESTION = Question()
+QUESTION = SequentialTest()
 
 
-def verdict(player):
-    return QUESTION.compare(*until_decided(player, player.commits, QUESTION))["verdict"][0]
+def verdict(session):
+    return QUESTION.compare(*until_decided(session, session.commits, QUESTION))["verdict"][0]
 
 
-def blamed(player):
-    return [int(one.commit, 16) for one in Bisection(player, player.commits, QUESTION).run().suspects]
+def blamed(session):
+    return [int(one.commit, 16) for one in Bisection(session, session.commits, QUESTION).run().suspects]
 
 
 @pytest.mark.parametrize("drift", [0, 0.02])
@@ -27,14 +27,14 @@ def test_identical_revisions_pass_19_times_in_20(drift):
 
 
 def test_a_doubling_is_decided_at_the_first_look():
-    player = Simulated([10, 20], 0)
-    assert (verdict(player), player.runs) == ("regressed", 6)
+    session = Simulated([10, 20], 0)
+    assert (verdict(session), session.runs) == ("regressed", 6)
 
 
 def test_rounds_are_added_until_a_small_change_shows():
-    player = Simulated([10, 10.4], 0)
-    assert verdict(player) == "regressed"
-    assert player.runs > 6
+    session = Simulated([10, 10.4], 0)
+    assert verdict(session) == "regressed"
+    assert session.runs > 6
 
 
 def test_one_slow_commit_of_60_is_named_19_times_in_20_and_never_a_wrong_one():

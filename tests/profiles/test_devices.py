@@ -64,7 +64,7 @@ def test_the_hosts_wait_is_no_operators_gain():
     ]
     profile = read(as_kineto(events))
     assert profile.hotspots().set_index("op").loc["aten::copy_", "wait_us"] == 9950
-    assert findings.hotspots_answer(profile).startswith("Compute limits it")
+    assert findings.hotspots_answer(profile).startswith("Its kernels limit it")
     assert "aten::copy_" not in " ".join([findings.hotspots_answer(profile), *headlines(profile)])
 
 

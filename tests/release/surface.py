@@ -14,8 +14,8 @@ import pandas as pd
 
 import perfutils
 from perfutils import notes
+from perfutils.cli.dispatch import command_flags
 from perfutils.runner.notebook import Notebook, bundled
-from perfutils.runner.parameters import read_parameters
 
 FILE = Path(__file__).with_name("surface.json")
 MODULES = ["", ".stats", ".profiles", ".datasets", ".report", ".report.charts", ".report.findings"]
@@ -101,10 +101,7 @@ def commands():
     found = {name: flags(Notebook.read(path).parameters) for name, path in bundled().items()}
     for path in sorted((Path(perfutils.__file__).parent / "cli" / "commands").glob("[!_]*.py")):
         module = import_module(f"perfutils.cli.commands.{path.stem}")
-        if hasattr(module, "FLAGS_FROM"):
-            found[path.stem] = {name: f for name, f in found[module.FLAGS_FROM].items() if name not in module.WITHOUT}
-        else:
-            found[path.stem] = flags(read_parameters(path.read_text(encoding="utf-8"), path.stem, inside="Flags"))
+        found[path.stem] = flags(command_flags(module))
     return found
 
 

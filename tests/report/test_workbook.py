@@ -70,11 +70,9 @@ def test_rows_past_the_last_go_on_in_another_sheet(tmp_path, monkeypatch):
     assert [[cell.value for cell in sheet["A"]] for sheet in book] == [["v", 0, 1, 2], ["v", 3, 4, 5], ["v", 6]]
 
 
-def test_only_a_report_is_marked_as_one(tmp_path):
-    for mark in (True, False):
-        sheet = written(tmp_path, {"S": pd.DataFrame({"v": [1]})}, titles={"S": "{}"}, mark=mark)["S"]
-        assert files.is_report(tmp_path / "b.xlsx") == mark
-        assert [cell.value for cell in sheet["A"]] == ["{}", "v", 1]
+def test_a_workbook_is_marked_as_a_report(tmp_path):
+    written(tmp_path, {"S": pd.DataFrame({"v": [1]})})
+    assert files.is_report(tmp_path / "b.xlsx")
 
 
 @given(

@@ -4,7 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from perfutils.stats.intervals import detectable_pct, holm, runs_needed, timer_step, welch
+from perfutils.stats.power import detectable_pct, runs_needed
+from perfutils.stats.regressions.sizes import measure_steps
+from perfutils.stats.significance import holm, welch_margin
+from perfutils.stats.timer import timer_step
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -13,14 +16,20 @@ def noise(rng, series, runs, sd=0.05):
     return 100 * np.exp(rng.normal(0, sd, (series, runs)))
 
 
-def test_welch_agrees_with_scipy_on_logs():
+def test_welch_agrees_with_scipy():
     rng = np.random.default_rng(0)
-    old, new = noise(rng, 20, 6), 1.1 * noise(rng, 20, 6, sd=0.1)
-    expected = stats.ttest_ind(np.log(new), np.log(old), axis=1, equal_var=False)
-    table = welch(old, new)
-    assert table["ci_low_pct"].to_numpy() == pytest.approx(100 * np.expm1(expected.confidence_interval().low))
-    assert table["ci_high_pct"].to_numpy() == pytest.approx(100 * np.expm1(expected.confidence_interval().high))
-    assert table["baseline"].to_numpy() == pytest.approx(stats.gmean(old, axis=1))
+    old, new = noise(rng, 20, 6), 1.1 * noise(rng, 20, 9, sd=0.1)
+    low, high = stats.ttest_ind(new, old, axis=1, equal_var=False).confidence_interval()
+    assert welch_margin(old.var(axis=1, ddof=1), 6, new.var(axis=1, ddof=1), 9) == pytest.approx((high - low) / 2)
+    assert welch_margin(0, 3, 0, 3) == 0
+
+
+def test_a_steps_size_is_the_ratio_of_geometric_means_with_welchs_interval_on_logs():
+    old, new = np.array([10, 10.4, 9.7, 10.2, 9.9, 10.3]), np.array([12.2, 11.6, 12.5, 11.9, 12.3])
+    expected = stats.ttest_ind(np.log(new), np.log(old), equal_var=False).confidence_interval()
+    row = measure_steps([(old, new)]).iloc[0]
+    assert [row["before"], row["after"]] == pytest.approx([stats.gmean(old), stats.gmean(new)])
+    assert [row["ci_low_pct"], row["ci_high_pct"]] == pytest.approx(100 * np.expm1(expected))
 
 
 def test_holm():
@@ -47,5 +56,6 @@ def test_runs_needed_is_the_fewest_that_detect_the_change(sd, change_pct, rho):
 )
 def test_intervals_cover_the_true_change_about_95_times_in_100(old_runs, new_runs, new_sd):
     rng = np.random.default_rng(2)
-    table = welch(noise(rng, 10_000, old_runs), 1.1 * noise(rng, 10_000, new_runs, new_sd))
-    assert 0.935 < ((table["ci_low_pct"] <= 10) & (table["ci_high_pct"] >= 10)).mean() < 0.97
+    old, new = np.log(noise(rng, 10_000, old_runs)), np.log(1.1 * noise(rng, 10_000, new_runs, new_sd))
+    margin = welch_margin(old.var(axis=1, ddof=1), old_runs, new.var(axis=1, ddof=1), new_runs)
+    assert 0.935 < (np.abs(new.mean(axis=1) - old.mean(axis=1) - np.log(1.1)) <= margin).mean() < 0.97

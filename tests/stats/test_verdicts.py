@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from perfutils.stats import Rules, compare_providers, compare_runs, estimate_effects, judge, pair_runs
-from perfutils.stats.verdicts import benjamini_hochberg
+from perfutils.stats.significance import benjamini_hochberg
 from tests.stats.made_up import noisy, series, together
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -210,13 +210,6 @@ class StoreContract:
             assert_same(store.read(**filters), expected)
             assert_same(store.runs(**filters), runs_table(expected))
 
-    def test_runs_can_keep_their_text_as_categoricals(self, store):
-        store.add(history := mixed_history(seed=3, size=120))
-        runs = store.runs(categorical=True)
-        text = list(runs.select_dtypes("category"))
-        assert text == list(runs_table(history).select_dtypes("str"))
-        assert_same(runs.astype(dict.fromkeys(text, "str")), runs_table(history))
-
     def test_writers_at_the_same_moment_double_nothing(self, store):
         def write(number):
             open_store(store.location).add(some_runs([0, 1, 10 + number]))

@@ -9,7 +9,8 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from perfutils.cli.labels import ci_labels, flag_labels
+from perfutils.cli.labels import ci_labels, connected_store, flag_labels
+from perfutils.cli.shared import LabelFlags
 from perfutils.errors import GATE_FAILED, InputError, ServiceError, require
 from perfutils.files import locate
 from perfutils.notes import warn
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 QUESTION = "providers"
 
 
-class Flags:
+class Flags(LabelFlags):
     # .onnx files, model_list.json files, or folders of models. By default model_list.json. [-m]
     model_source: list[str] | None = None
     workspace: str = "."  # The folder that model sources are relative to. [-w]
@@ -61,17 +62,6 @@ class Flags:
     reference: str | None = None
     max_error_pct: float | None = None  # The error that a pair may have and be recommended. By default 100 x rtol.
 
-    model: str | None = None  # The benchmark's name in the results, in place of the model file's.
-    backend: str | None = None  # The backend's name in the results, in place of the provider's.
-    device: str | None = None  # The device, where one history holds several.
-    os: str | None = None  # The device's operating system.
-    pool: str | None = None  # The device's pool, such as private or public.
-    commit: str | None = None  # The commit that is measured. By default the CI job's.
-    commit_time: str | None = None  # When that commit was made, in ISO 8601. It orders the history.
-    branch: str | None = None  # The branch. By default the CI job's.
-    repo: str | None = None  # A git repository, whose checkout gives the commit, its time and the branch.
-    tag: dict[str, str] | None = None  # A setting that makes it a different benchmark, as k=v. Repeatable.
-
     # Ignored, as by the EP perf harness's wrapper: the CSVs are always written, under their usual names.
     # [--benchmark-fail-csv, --benchmark-success-csv, --benchmark-latency-csv, --benchmark-metrics-csv,
     # --system-info-csv]
@@ -83,15 +73,12 @@ def main(flags: Flags) -> int | None:
         require(module, "bench")
     from perfutils.bench import summary
     from perfutils.bench.inputs import BAD_DATA, BAD_MODEL
-    from perfutils.stores import open_store
 
     harness = plan(flags)
     if flags.write_test_result:
         usual = Path(flags.perf_result_path, "GROUP", "latency.csv")
         warn(f"--write-test-result and the flags that name CSVs are ignored. The tables are {usual} and so on.")
-    store = None if flags.store is None else open_store(flags.store)
-    if store is not None:
-        store.connect()
+    store = connected_store(flags.store)
     results = harness.run(operator_times, flags.resume)
     print(summary.describe(harness))
     if store is not None:

@@ -7,6 +7,7 @@ build, and measures the culprit against its parent once more. Your checkout is n
 from pathlib import Path
 
 from perfutils.cli import measuring, terminal
+from perfutils.cli.labels import connected_store
 from perfutils.errors import InputError
 
 QUESTION = "regressions"
@@ -29,7 +30,6 @@ def main(flags: Flags) -> int:
     from perfutils.runner.notebook import Notebook
     from perfutils.runner.publish import run_report
     from perfutils.sources.git import git
-    from perfutils.stores import open_store
 
     plan, question = measuring.plan(flags), measuring.question(flags)
     good, bad = (resolve(plan.repo, name) for name in (flags.good, flags.bad))
@@ -40,9 +40,7 @@ def main(flags: Flags) -> int:
     commits = [good, *log(plan.repo, "--reverse", "--first-parent", "--ancestry-path", f"{good.commit}..{bad.commit}")]
     if len(commits) == 1:  # The good commit lies on a side branch.
         commits += log(plan.repo, "--reverse", "--topo-order", "--ancestry-path", f"{good.commit}..{bad.commit}")
-    store = None if flags.store is None else open_store(flags.store)
-    if store is not None:
-        store.connect()
+    store = connected_store(flags.store)
 
     folder = measuring.folder(flags, "bisect")
     with open_session(plan, folder, [good.key, bad.key], flags.resume) as session:

@@ -6,6 +6,7 @@ Each run gives one point per metric: the median of its samples.
 import sys
 from typing import Literal, TextIO
 
+from perfutils.cli.shared import TableFlags
 from perfutils.errors import InputError
 from perfutils.files import locate, replacing
 from perfutils.words import count
@@ -13,7 +14,7 @@ from perfutils.words import count
 QUESTION = "regressions"
 
 
-class Flags:
+class Flags(TableFlags):
     source: str = ""  # Results to export: a file, a folder, a quoted glob or a store. [positional]
     output: str | None = None  # The file to write, or - for standard output. --push needs none. [positional]
     format: Literal["json", "openmetrics"] = "json"  # Series JSON, or OpenMetrics for a promtool backfill.
@@ -36,17 +37,6 @@ class Flags:
     until: str | None = None  # Keep runs before this time.
     # Merge series that differ only in these tags, or in any tag if none is named. [bare]
     ignore_tags: list[str] | None = None
-    tag_columns: list[str] | None = None  # Columns of a plain table that are settings, not metrics.
-    metric_columns: list[str] | None = None  # The columns of a plain table that are metrics. Other numbers are context.
-    day_first: bool = False  # Read 03/04/2025 as 3 April.
-    month_first: bool = False  # Read 03/04/2025 as 4 March.
-    # Whether 1,234 has a decimal comma or a thousands comma, where a table leaves it open.
-    decimal_comma: bool | None = None
-    strict: bool = False  # Stop at a file in a folder that cannot be read, instead of skipping it.
-
-
-_FILTERS = ("metric", "models", "backends", "devices", "branch", "since", "until", "ignore_tags")
-_READING = ("tag_columns", "metric_columns", "day_first", "month_first", "decimal_comma", "strict")
 
 
 def main(flags: Flags) -> None:
@@ -58,11 +48,11 @@ def main(flags: Flags) -> None:
 
     from perfutils.services.prometheus import gauges, push, series_json
     from perfutils.services.prometheus.points import Naming
-    from perfutils.sources import read_runs
+    from perfutils.sources import read_options, read_runs
 
     naming = Naming.of(flags.series_name, flags.series_help, flags.series_tags, flags.name_parts)
     gateway = None if flags.push is None else push.Gateway(flags.push, flags.job)
-    runs = read_runs(flags.source, **{name: getattr(flags, name) for name in (*_FILTERS, *_READING)})
+    runs = read_runs(flags.source, metric=flags.metric, **read_options(vars(flags)))
 
     def write(file: TextIO) -> int:
         if flags.format == "json":

@@ -7,32 +7,15 @@ import sys
 
 from perfutils import notes
 from perfutils.cli.labels import ci_labels, flag_labels, store_location
+from perfutils.cli.shared import LabelFlags, TableFlags
 
 QUESTION = "regressions"
-_READING = ("tag_columns", "metric_columns", "day_first", "month_first", "decimal_comma", "strict")
 
 
-class Flags:
+class Flags(LabelFlags, TableFlags):
     source: list[str] = []  # Results to add: files, folders, globs or another store. [positional]
     store: str | None = None  # A folder, bucket or Kusto address. By default PERFUTILS_STORE, else ./perf-history.
     profile: list[str] | None = None  # A profile of the same run, whose operator times are kept with it.
-    model: str | None = None  # The benchmark's name. Like each label below, it overrides what the files say.
-    backend: str | None = None  # The backend or execution provider.
-    device: str | None = None  # The device.
-    os: str | None = None  # The device's operating system.
-    pool: str | None = None  # The device's pool, such as private or public.
-    commit: str | None = None  # The commit that was measured. By default the files', else the CI job's.
-    commit_time: str | None = None  # When that commit was made, in ISO 8601. It orders the history.
-    branch: str | None = None  # The branch. By default the files', else the CI job's.
-    repo: str | None = None  # A git repository, whose checkout gives the commit, its time and the branch.
-    tag: dict[str, str] | None = None  # A setting that makes it a different benchmark, as k=v. Repeatable.
-    tag_columns: list[str] | None = None  # Columns of a plain table that are settings, not metrics.
-    metric_columns: list[str] | None = None  # The columns of a plain table that are metrics. Other numbers are context.
-    day_first: bool = False  # Read 03/04/2025 as 3 April.
-    month_first: bool = False  # Read 03/04/2025 as 4 March.
-    # Whether 1,234 has a decimal comma or a thousands comma, where a table leaves it open.
-    decimal_comma: bool | None = None
-    strict: bool = False  # Stop at a file in a folder that cannot be read, instead of skipping it.
     wait: bool = True  # Wait until Kusto confirms the rows. With --no-wait they are only queued.
 
 
@@ -42,7 +25,7 @@ def main(flags: Flags) -> None:
     from perfutils.stores import is_store, open_store
 
     store = open_store(store_location(flags.store))
-    reading = {name: getattr(flags, name) for name in _READING}
+    reading = {name: getattr(flags, name) for name in TableFlags.__annotations__}
     with notes.collect() as heard:
         results = read_results(flags.source, **reading, **flag_labels(flags))
     notes.pass_on(heard)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from perfutils.cli import measuring, terminal
+from perfutils.cli.labels import connected_store
 from perfutils.errors import InputError
 
 if TYPE_CHECKING:
@@ -32,9 +33,11 @@ def main(flags: Flags) -> int:
     from perfutils.results import COLUMNS
     from perfutils.runner.notebook import Notebook, bundled
     from perfutils.runner.publish import run_report
-    from perfutils.stores import open_store
+    from perfutils.sources.git import full_hashes
 
-    plan, question = measuring.plan(flags), measuring.question(flags, fail_on=flags.fail_on, accept=flags.accept)
+    plan = measuring.plan(flags)
+    flags.accept = flags.accept and [full_hashes(plan.repo, flags.accept).get(name, name) for name in flags.accept]
+    question = measuring.question(flags, fail_on=flags.fail_on, accept=flags.accept)
     revisions = [resolve(plan.repo, name, copy) for copy, name in enumerate(flags.at or [WORKING_TREE])]
     if len(revisions) == 1 and (flags.fail_on_regression or flags.fail_on is not None):
         raise InputError("a gate needs two revisions, such as --at main HEAD.")
@@ -43,9 +46,7 @@ def main(flags: Flags) -> int:
     if flags.rounds or len(revisions) == 1:
         question = replace(question, looks=[flags.rounds or 5])
     question = replace(question, alpha=flags.alpha / max(len(revisions) - 1, 1))
-    store = None if flags.store is None else open_store(flags.store)
-    if store is not None:
-        store.connect()
+    store = connected_store(flags.store)
 
     folder = measuring.folder(flags, "compare")
     with open_session(plan, folder, [revision.key for revision in revisions], flags.resume) as session:

@@ -13,6 +13,7 @@ from perfutils.notes import warn
 from perfutils.words import count
 
 if TYPE_CHECKING:
+    from perfutils.formats.base import Options
     from perfutils.formats.dashboards.rows import Rows
 
 PREVIEW_ROWS = 20
@@ -48,6 +49,9 @@ class Flags:
 
 
 def main(flags: Flags) -> None:
+    from perfutils.formats.base import Options
+
+    options = Options.of(flags.day_first, flags.month_first, flags.decimal_comma)
     if sum(map(bool, (flags.upload_csv, flags.parse_mobile_perf, flags.report_folder))) != 1:
         raise InputError("say what to post, with one of --upload-csv, --parse-mobile-perf and --report-folder.")
     if not flags.dry_run:
@@ -58,7 +62,7 @@ def main(flags: Flags) -> None:
     if flags.dry_run:
         _show(tables)
     else:
-        _upload(tables, flags)
+        _upload(tables, flags, options)
 
 
 def _need(flags: Flags, purpose: str, *names: str) -> list[str]:
@@ -128,8 +132,7 @@ def _show(tables: "dict[str, Rows]") -> None:
     print("This was a dry run: nothing was uploaded.")
 
 
-def _upload(tables: "dict[str, Rows]", flags: Flags) -> None:
-    from perfutils.formats.base import Options
+def _upload(tables: "dict[str, Rows]", flags: Flags, options: "Options") -> None:
     from perfutils.formats.dashboards.fit import fit
     from perfutils.services.kusto.address import parse_url
     from perfutils.services.kusto.append import queue_all
@@ -140,7 +143,6 @@ def _upload(tables: "dict[str, Rows]", flags: Flags) -> None:
     if absent := [name for name, schema in schemas.items() if not schema]:
         hint = suggest(absent[0], set(database.tables()) - set(tables)) or " `post` creates none: see docs/kusto.md."
         raise InputError(f"{database.address}: there is no table {', '.join(absent)}.{hint}")
-    options = Options(flags.day_first if flags.day_first or flags.month_first else None, flags.decimal_comma)
     fitted = {name: fit(rows, name, schemas[name], options, flags.by_position) for name, rows in tables.items()}
 
     checks = queue_all(database, fitted, schemas, confirm=flags.wait)

@@ -17,7 +17,7 @@ from perfutils.results.plain.cells import is_nothing
 from perfutils.results.plain.dates import read_times
 from perfutils.results.plain.numbers import numbers_in, settle
 from perfutils.results.plain.table import Column, Table, short
-from perfutils.results.times import moment_of
+from perfutils.results.times import parse_datetime
 
 _NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.IGNORECASE)
 _TRUTH = {"true": True, "1": True, "1.0": True, "yes": True, "false": False, "0": False, "0.0": False, "no": False}
@@ -71,7 +71,10 @@ def _convert(table: Table, column: Column, kind: str, numbers: np.ndarray, optio
     if kind == "bool":
         return each(lambda _, text: _TRUTH[text.lower()], pa.bool_())
     if kind == "datetime":
-        each(lambda _, text: _demand(moment_of(text) or moment_of(text, day_first=False)), pa.timestamp("us", "UTC"))
+        each(
+            lambda _, text: _demand(parse_datetime(text) or parse_datetime(text, day_first=False)),
+            pa.timestamp("us", "UTC"),
+        )
         return pa.array(read_times(table, column, options.day_first), pa.timestamp("us", "UTC"), from_pandas=True)
     if kind in _CHECKED_TEXT:
         return each(lambda _, text: _CHECKED_TEXT[kind](text), pa.string())

@@ -10,19 +10,19 @@ from perfutils.errors import InputError
 from perfutils.files import Source, expand
 from perfutils.formats import ep_perf
 from perfutils.formats.dashboards.rows import Rows, read_csv
-from perfutils.formats.ep_perf import CPU, EP5, EP7
+from perfutils.formats.ep_perf import ALL_PROVIDERS, CPU, ORT_PROVIDERS
 from perfutils.notes import warn
 
-_ON_GPU = [name for name in EP7 if name != CPU]
+_ON_GPU = [name for name in ALL_PROVIDERS if name != CPU]
 COLUMNS = {
     "fail": ["Model", "Ep", "ErrorType", "ErrorMessage", "Group"],
-    "latency": ["Model", *EP7, "Group"],
+    "latency": ["Model", *ALL_PROVIDERS, "Group"],
     "latency_over_time": ["Model", "Group", "Ep", "Latency", "ReportUrl"],
     "memory": ["Model", *_ON_GPU, "Group"],
     "memory_over_time": ["Model", "Group", "Ep", "MemUsage"],
-    "status": ["Model", *EP7, "Group"],
+    "status": ["Model", *ALL_PROVIDERS, "Group"],
     "status_over_time": ["Model", "Group", "Ep", "Pass"],
-    "session": ["Model", *EP5, *(f"{name}_second" for name in EP5), "Group"],
+    "session": ["Model", *ORT_PROVIDERS, *(f"{name}_second" for name in ORT_PROVIDERS), "Group"],
     "session_over_time": ["Model", "Group", "Ep", "SessionCreationTime", "SessionCreationTime_second"],
     "specs": [".", "Spec", "Version"],
     "op_metrics": ["Model", "Ep", "op percentage in each ep", "Group"],
@@ -93,27 +93,27 @@ def _rows_in(path: Path, build: Build) -> Iterator[tuple[str, list[str]]]:
             yield "specs", row
     elif path.name == ep_perf.LATENCY_CSV:
         _warn_of_other_providers(file)
-        for model, *cells in _pick(file, ["Model"], [ep + ep_perf.MEAN for ep in EP7]):
+        for model, *cells in _pick(file, ["Model"], [ep + ep_perf.MEAN for ep in ALL_PROVIDERS]):
             yield "latency", [model, *cells, group]
-            for ep, cell in zip(EP7, cells, strict=True):
+            for ep, cell in zip(ALL_PROVIDERS, cells, strict=True):
                 yield "latency_over_time", [model, group, ep, cell, build.report_url]
         for model, *cells in _pick(file, ["Model"], [ep + ep_perf.MEMORY for ep in _ON_GPU]):
             yield "memory", [model, *cells, group]
             for ep, cell in zip(_ON_GPU, cells, strict=True):
                 yield "memory_over_time", [model, group, ep, cell]
     elif path.name == ep_perf.STATUS_CSV:
-        for model, *cells in _pick(file, ["Model"], EP7):
+        for model, *cells in _pick(file, ["Model"], ALL_PROVIDERS):
             yield "status", [model, *cells, group]
-            for ep, cell in zip(EP7, cells, strict=True):
+            for ep, cell in zip(ALL_PROVIDERS, cells, strict=True):
                 if cell not in ("Pass", "Fail", ""):
                     raise InputError(f"{path}: the status of {model} on {ep} is {cell!r}. It must be Pass or Fail.")
                 if cell:
                     yield "status_over_time", [model, group, ep, "1" if cell == "Pass" else "0"]
     else:
-        headers = [ep + ending for ending in (ep_perf.SESSION, ep_perf.SECOND_SESSION) for ep in EP5]
+        headers = [ep + ending for ending in (ep_perf.SESSION, ep_perf.SECOND_SESSION) for ep in ORT_PROVIDERS]
         for model, *cells in _pick(file, ["Model"], headers):
             yield "session", [model, *cells, group]
-            for ep, first, second in zip(EP5, cells, cells[len(EP5) :], strict=False):
+            for ep, first, second in zip(ORT_PROVIDERS, cells, cells[len(ORT_PROVIDERS) :], strict=False):
                 yield "session_over_time", [model, group, ep, first, second]
 
 
@@ -139,5 +139,5 @@ def _warn_of_other_providers(latency: Rows) -> None:
     timed = [
         " ".join(name.split()[: -len(ending.split())]) for name in latency.columns if _plain(name).endswith(ending)
     ]
-    if others := [name for name in timed if name not in EP7]:
+    if others := [name for name in timed if name not in ALL_PROVIDERS]:
         warn(f"{latency.place}: the dashboard has no columns for {', '.join(others)}, so those times are not posted.")

@@ -18,7 +18,8 @@ from perfutils.formats.tables.grid import csv_grid, sheet_grids
 from perfutils.formats.tables.layout import tables_in
 from perfutils.formats.tables.records import json_records, parquet_table, record_table
 from perfutils.formats.tables.titles import drop_default_name, label
-from perfutils.notes import Loss, collect, pass_on, warn
+from perfutils.notes import Loss as Loss
+from perfutils.notes import collect, pass_on, warn
 from perfutils.results.columns import COLUMNS
 from perfutils.results.plain.convert import results_of, with_results
 from perfutils.results.plain.roles import Roles
@@ -93,7 +94,7 @@ def _read(file: File) -> pd.DataFrame | None:
         return None
     usable = with_results(tables, place, file.options)
     drop_default_name([roles.table for roles in usable])
-    _point_out_shared_series(usable, place)
+    _warn_of_shared_series(usable, place)
     return results_of(usable, place, file.options)
 
 
@@ -131,10 +132,10 @@ def _sheets(file: File) -> list[Table]:
 
 
 def _json(file: File) -> list[Table]:
-    records = json_records(file.json, str(file))
-    if records and file.json.damage:
-        warn(Loss(f"{file}, {file.json.damage[0]}. Its whole records were read; any other is lost."))
-    return [record_table(records, str(file), file.options)] if records else []
+    if not (records := json_records(file.json, str(file))):
+        return []
+    file.warn_of_damage()
+    return [record_table(records, str(file), file.options)]
 
 
 def _text(file: File) -> list[Table]:
@@ -159,7 +160,7 @@ def _text(file: File) -> list[Table]:
     return []
 
 
-def _point_out_shared_series(tables: list[Roles], place: str) -> None:
+def _warn_of_shared_series(tables: list[Roles], place: str) -> None:
     """Sheets may be months, which belong together, or machines, which do not. Only the user knows."""
     sheets: Counter[str] = Counter()
     for roles in tables:

@@ -15,6 +15,7 @@ from perfutils.profiles.intervals import Ints, covered
 from perfutils.profiles.names import COPY_OPS, layer_path
 from perfutils.profiles.reading.timeline.spans import MICROSECOND
 from perfutils.profiles.trace import Trace
+from perfutils.words import natural_order
 
 NO_LAYER = "(none)"
 
@@ -93,19 +94,13 @@ def layers(by_node: pd.DataFrame, depth: int, repeated: bool) -> pd.DataFrame:
 
     rows, used = [], defaultdict[tuple[str, ...], float](float)
     starts: dict[tuple[str, ...], float] = {(): 0.0}
-    for path in sorted(sums, key=lambda path: [_natural(part) for part in path]):
+    for path in sorted(sums, key=lambda path: [natural_order(part) for part in path]):
         (self_us, per_run_us, nodes), above = sums[path], path[:-1]
         starts[path] = starts[above] + used[above]
         used[above] += self_us
         share, start = 100 * self_us / total, 100 * starts[path] / total
         rows.append(("/".join(path), path[-1], len(path), self_us, share, per_run_us, nodes, start))
     return pd.DataFrame(rows, columns=["layer", "name", "depth", "self_us", "pct", "per_run_us", "nodes", "start_pct"])
-
-
-def _natural(name: str) -> tuple[str, int, str]:
-    """Sorts layer.2 before layer.10."""
-    stem = name.rstrip("0123456789")
-    return stem, len(name), name
 
 
 def spread(per_run: pd.DataFrame, selected: Sequence[int]) -> pd.DataFrame:

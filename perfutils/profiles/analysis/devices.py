@@ -41,9 +41,9 @@ def device_time(kernels: pd.DataFrame, by: list[str]) -> pd.DataFrame:
         end = start + own["dur_us"].to_numpy()
         compute, communication, copies = ((kind == name).to_numpy() for name in ("compute", "communication", "copy"))
         sets = compute, communication, copies, compute | communication, compute | communication | copies
-        alone, talking, copying, working, busy = (_length(start[chosen], end[chosen]) for chosen in sets)
+        compute, communication, copies, working, busy = (_length(start[chosen], end[chosen]) for chosen in sets)
         span = end.max() - start.min()
-        rows.append((*key[:-1], span, span - busy, alone, talking, working - alone, copying, busy - working))
+        rows.append((*key[:-1], span, span - busy, compute, communication, working - compute, copies, busy - working))
     table = pd.DataFrame(rows, columns=[*by, *TIMES]).astype(dict.fromkeys(TIMES, float))
     return with_limit(table.groupby(by, as_index=False).sum())
 
@@ -63,9 +63,9 @@ def idle_gaps(kernels: pd.DataFrame, calls: pd.DataFrame, by: list[str]) -> pd.D
     working = kernels[kernels["kind"] != "wait"].dropna(subset="clock_us").sort_values("clock_us", kind="stable")
     for key, own in working.groupby([*by, "file"], observed=True):
         start = own["clock_us"].to_numpy()
-        dry = np.maximum.accumulate(start + own["dur_us"].to_numpy())[:-1]
-        after = np.flatnonzero(start[1:] > dry)
-        begin, end, launched = dry[after], start[1:][after], own["launch_end_us"].to_numpy()[1:][after]
+        idle_from = np.maximum.accumulate(start + own["dur_us"].to_numpy())[:-1]
+        after = np.flatnonzero(start[1:] > idle_from)
+        begin, end, launched = idle_from[after], start[1:][after], own["launch_end_us"].to_numpy()[1:][after]
         syncs = calls[(calls["kind"] == "sync") & (calls["file"] == key[-1])]
         blocked = _Union(syncs["clock_us"], syncs["clock_us"] + syncs["dur_us"])
         ready = np.clip(np.nan_to_num(launched, nan=-np.inf), begin, end)

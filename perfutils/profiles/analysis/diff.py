@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from perfutils.errors import InputError
+from perfutils.profiles.analysis.phases import DECODE, PREFILL
 from perfutils.profiles.analysis.profile import Profile
 from perfutils.profiles.analysis.totals import totals
 from perfutils.profiles.analysis.verdicts import Drift, Side, same_work, session_noise, verdicts
@@ -44,6 +45,14 @@ class ProfileDiff:
             raise InputError(f"--tolerance-pct is {tolerance_pct}, and must be a percentage of 0 or more.")
         self.baseline, self.candidate, self.tolerance_pct = baseline, candidate, tolerance_pct
         self._profiles = baseline, candidate
+
+    @cached_property
+    def by_phase(self) -> "list[ProfileDiff]":
+        """A decoder's prefill and decode, each compared apart, the costlier first. Otherwise only this one."""
+        old, new = ({one.phase: one for one in profile.main_phases} for profile in self._profiles)
+        if not old.keys() == new.keys() == {PREFILL, DECODE}:
+            return [self]
+        return [ProfileDiff(old[phase], new[phase], self.tolerance_pct) for phase in old]
 
     @cached_property
     def operators(self) -> pd.DataFrame:
@@ -147,7 +156,8 @@ class ProfileDiff:
     def waterfall(self, count: int = 12) -> pd.DataFrame:
         """The `step`s from the baseline's run time to the candidate's, each with its `change_us` and `verdict`."""
         operators, whole = self.operators, self.totals.iloc[0]
-        steps = operators.head(count).rename(columns={"op": "step"})[["step", "change_us", "verdict"]]
+        steps = operators.assign(step=operators["op"], verdict=operators["verdict"].mask(operators["moved"], "moved"))
+        steps = steps[["step", "change_us", "verdict"]].head(count)
         rest = {
             f"{len(operators) - len(steps):,} other operators": operators["change_us"].iloc[count:].sum(),
             "Time outside nodes": whole["change_us"] - operators["change_us"].sum(),

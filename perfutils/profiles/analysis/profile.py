@@ -72,7 +72,7 @@ class Profile:
         """
         patterns = [filter] if isinstance(filter, str) else list(filter or ())
         chosen = Profile(self.trace, start, end, [str(pattern) for pattern in patterns], self._demangler)
-        chosen = chosen.in_phase(phase) if phase else chosen
+        chosen = chosen._in_phase(phase) if phase else chosen
         if patterns and chosen.nodes.empty and chosen.kernels.empty:
             hint = suggest(chosen.patterns[0], self.trace.nodes["op"].cat.categories)
             raise InputError(
@@ -81,7 +81,7 @@ class Profile:
             )
         return chosen
 
-    def in_phase(self, name: str) -> "Profile":
+    def _in_phase(self, name: str) -> "Profile":
         """Only the runs of one of `phases`. Where those are spans of `record_function`, each span is a run."""
         trace, labels = self._phase_runs
         known = list(dict.fromkeys(labels["phase"]))
@@ -132,7 +132,7 @@ class Profile:
         elif marked and self._phase_runs[0] is not self.trace:
             covered = self.runs["workload"][self.runs["selected"]].nunique() > 1 and self.phases["runs"].nunique() > 1
         return (
-            [self.in_phase(name) for name in self.phases["phase"][:2]] if len(self.phases) > 1 and covered else [self]
+            [self._in_phase(name) for name in self.phases["phase"][:2]] if len(self.phases) > 1 and covered else [self]
         )
 
     @cached_property
@@ -240,7 +240,9 @@ class Profile:
         else:
             table = devices.device_time(kernels, ["rank", "device"])
         named = self.trace.devices.drop_duplicates(["rank", "device"])
-        return table.astype({"rank": int, "device": str}).merge(named, how="left").fillna({"name": ""})
+        table = table.astype({"rank": int, "device": str}).merge(named, how="left")
+        # ROCm numbers its devices otherwise than its properties do. Where all have one name, it holds anyway.
+        return table.fillna({"name": named["name"].iloc[0] if named["name"].nunique() == 1 else ""})
 
     @cached_property
     def limit(self) -> pd.Series | None:

@@ -8,13 +8,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+import psutil
 
 from perfutils.errors import InputError
+from perfutils.notes import warn
 from perfutils.profiles.analysis.work import Work, work_of
 
 if TYPE_CHECKING:
     from perfutils.profiles.analysis.profile import Profile
 
+_BUSY_PCT = 20
 SHAPES = ["op", "input_type_shape", "output_type_shape", "arguments"]
 
 # The makers' data sheets, without sparsity: GB/s, then TFLOP/s in fp32, TF32, fp16 and bf16, and int8 and fp8.
@@ -46,7 +49,8 @@ class Roof:
     gflops_source: str
     gbps_source: str
 
-    SEEN = "the best rate seen in this profile"
+    MEASURED = "a measurement of this CPU"
+    SEEN = "the best rate among this profile's larger operators"
 
 
 def operator_work(profile: "Profile") -> pd.DataFrame:
@@ -106,7 +110,7 @@ def find_roof(
     products = work[work["kind"].isin(["matmul", "convolution", "attention"])]
     seen = (1e6 * products["gflop"] / products["time_us"]).groupby(products["precision"]).max().to_dict()
     gflops, gbps, source = seen, (1e6 * work["gb"] / work["time_us"]).max(), Roof.SEEN
-    if sheet := next((figures for name, figures in GPUS.items() if re.search(rf"\b{name}\b", device)), None):
+    if sheet := _data_sheet(device):
         gbps, (fp32, tf32, fp16, int8) = sheet[0], (1000 * tflops for tflops in sheet[1:])
         gflops = {"fp32": tf32 if seen.get("fp32", 0) > fp32 else fp32, "fp16": fp16, "int8": int8, "fp8": int8}
         source = f"the data sheet of the {device}"
@@ -114,13 +118,20 @@ def find_roof(
         fp32, gbps = measure_cpu()
         gflops, source = (
             {name: max(rate, fp32) for name, rate in seen.items()} | {"fp32": fp32},
-            "a measurement of this CPU",
+            Roof.MEASURED,
         )
     if peak_gflops:
         gflops = dict.fromkeys([*gflops, *work["precision"]], peak_gflops)
     return Roof(
         gflops, peak_gbps or gbps, "--peak-gflops" if peak_gflops else source, "--peak-gbps" if peak_gbps else source
     )
+
+
+def _data_sheet(device: str) -> tuple[float, ...] | None:
+    """A laptop's chip and a partition of a card bear the card's name, and have a fraction of its speed."""
+    if re.search(r"(?i)\b(laptop|mobile|mig|grid)\b|-\d+[ABCQ]$", device):
+        return None
+    return next((figures for name, figures in GPUS.items() if re.search(rf"\b{name}\b", device)), None)
 
 
 def roofline(work: pd.DataFrame, roof: Roof, overhead_us: float = 5) -> pd.DataFrame:
@@ -155,5 +166,9 @@ def measure_cpu() -> tuple[float, float]:
             times.append(time.perf_counter() - start)
         return min(times)
 
+    if (busy := psutil.cpu_percent(0.3)) > _BUSY_PCT:
+        warn(
+            f"Other work was using {busy:.0f}% of the CPU, so the measured roof is too low. Measure on an idle machine."
+        )
     square, tall = np.ones((2048, 2048), np.float32), np.ones((65536, 2048), np.float32)
     return 2 * 2048**3 / best(square, square) / 1e9, tall.nbytes / best(tall, square[0]) / 1e9

@@ -12,11 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from perfutils.stats.effects import SIDES, estimate_effects
-from perfutils.stats.intervals import LEVEL, MIN_RUNS, Floats, exceeds
+from perfutils.stats.robust import Floats
 from perfutils.stats.rules import RULES, Rules
+from perfutils.stats.significance import MIN_RUNS, welch_margin
+from perfutils.stats.timer import exceeds
 from perfutils.stats.verdicts import judge, name_change
 
 _MOST_RUNS = 200  # Of a side, evenly spread, that are tested. The noise between sessions outweighs what more would add.
@@ -178,12 +179,9 @@ def _as_one_workload(side: Side) -> Floats:
 
 def _margin(old: Floats, new: Floats) -> Floats:
     """Half of Welch's 95% interval for the difference of the means, which unlike logs add up over the rows."""
-    sizes = np.array([[old.shape[1]], [new.shape[1]]])
-    if sizes.min() < MIN_RUNS:
+    if min(old.shape[1], new.shape[1]) < MIN_RUNS:
         return np.full(len(old), np.nan)
-    errors = np.array([old.var(axis=1, ddof=1), new.var(axis=1, ddof=1)]) / sizes
-    degrees = errors.sum(axis=0) ** 2 / (errors**2 / (sizes - 1)).sum(axis=0)
-    return np.nan_to_num(stdtrit(degrees, 1 - LEVEL / 2) * np.sqrt(errors.sum(axis=0)))
+    return np.nan_to_num(welch_margin(old.var(axis=1, ddof=1), old.shape[1], new.var(axis=1, ddof=1), new.shape[1]))
 
 
 def _median(times: Floats) -> Floats:

@@ -11,6 +11,8 @@ from perfutils.profiles.trace import Tensor, tensors
 
 Tensors = tuple[Tensor, ...]
 
+_BACKWARD = 2.5  # Attention's backward pass has five products where the forward pass has two.
+
 
 class Work(NamedTuple):
     kind: str
@@ -30,7 +32,7 @@ def work_of(op: str, inputs: str, outputs: str, arguments: str) -> Work | None:
     """None for an operator that has no model, or whose shapes were not recorded."""
     call = Call(op, tensors(inputs), tensors(outputs), json.loads(arguments or "[]"))
     for pattern, model in _MODELS.items():
-        if call.inputs and re.fullmatch(pattern, op):
+        if call.inputs and "TensorList()" not in inputs and re.fullmatch(pattern, op):
             with suppress(LookupError, StopIteration, ValueError, ZeroDivisionError):  # Not the shapes that it expects.
                 return model(call)
     return None
@@ -101,6 +103,8 @@ def _onnx_attention(call: Call) -> Work:
     flop, moved = 4.0 * out.size * [*cached, *keys, query.shape[-2]][0], _bytes(*call.inputs, out)
     if call.op == "GroupQueryAttention":  # It is causal, so new tokens do not see the later ones.
         flop -= 2 * out.size * (query.shape[-2] - 1)
+        tables = [one for one in call.inputs[-2:] if len(one.shape) == 2 and one.shape[0] > query.shape[-2]]
+        moved -= sum(_bytes(one) * (1 - query.shape[-2] / one.shape[0]) for one in tables)  # A rotary row per token.
     elif call.op != "MultiHeadAttention" and not keys:  # It projects the query, key and value itself.
         flop += 2 * query.size * 3 * out.shape[-1]
         moved += _bytes(Tensor(query.dtype, (query.shape[-1], 3 * out.shape[-1]))) * all(
@@ -117,7 +121,9 @@ def _torch_attention(call: Call) -> Work:
     dropout = next((at for at, text in enumerate(call.arguments) if re.fullmatch(r"0\.\d*", text)), None)
     causal = dropout is not None and "True" in call.arguments[dropout + 1 : dropout + 2]
     moved = _bytes(query, key, value, query) * (1 + backward)
-    return Work("attention", flop * (0.5 if causal else 1) * (2.5 if backward else 1), moved, precision_of(query.dtype))
+    return Work(
+        "attention", flop * (0.5 if causal else 1) * (_BACKWARD if backward else 1), moved, precision_of(query.dtype)
+    )
 
 
 def _streaming(kind: str) -> Callable[[Call], Work]:

@@ -77,7 +77,6 @@ class Events:
     cut: bool = False
     rank: int = 0
     world_size: int = 0
-    epoch_ns: int = 0  # The time from which `start` counts.
     device_names: dict[str, str] = field(default_factory=dict)
     columns: dict[str, Any] = field(default_factory=dict)
     kinds: dict[int, list[Kind]] = field(default_factory=dict)

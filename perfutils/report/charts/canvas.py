@@ -13,8 +13,10 @@ from os.path import commonprefix
 from typing import Any
 
 import matplotlib
+import numpy as np
 import pandas as pd
 from cycler import cycler
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
@@ -35,6 +37,8 @@ COLORS = {
     "improved": "#009E73",
     "equivalent": "#0072B2",
     "inconclusive": "#8B95A3",
+    "slower": "#D55E00",
+    "faster": "#009E73",
     "moved": "#CC79A7",
     "changed": "#E69F00",
 }
@@ -76,6 +80,15 @@ def figure(height: float = 3.2, rows: int = 1, columns: int = 1, **options: Any)
     return made, made.subplots(rows, columns, **options)
 
 
+def panel_figure(panels: int, columns: int, row_height: float) -> tuple[Figure, list[Any]]:
+    """A figure with this many panels, `columns` to a row, and their axes."""
+    rows = -(-panels // columns)
+    chart, grid = figure(0.35 + rows * row_height, rows, columns, squeeze=False)
+    for axes in grid.flat[panels:]:
+        axes.remove()
+    return chart, chart.axes
+
+
 def row_figure(names: Any, total: int = 0, row_height: float = 0.27, extra: float = 0) -> tuple[Figure, Any]:
     """A figure whose axes have a row for each name, the first at the top, out of `total` rows."""
     chart, axes = figure(1.0 + extra + row_height * len(names))
@@ -89,6 +102,15 @@ def name_rows(axes: Any, names: Any, width: int = 56) -> None:
     texts = labels(names, width, lines=2)
     axes.set_yticks(range(len(names)), texts, fontsize=8.5 if "\n" in "".join(texts) else 9.5, linespacing=1)
     axes.set_ylim(len(names) - 0.4, -0.6)
+    as_rows(axes)
+
+
+def ink_on(color: Any) -> str:
+    """The colour of text that can be read on this one."""
+    return "white" if np.dot(to_rgb(color), [0.3, 0.59, 0.11]) < 0.55 else COLORS["ink"]
+
+
+def as_rows(axes: Any) -> None:
     axes.tick_params(axis="y", length=0)
     axes.grid(False, axis="y")
 

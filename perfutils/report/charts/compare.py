@@ -40,7 +40,7 @@ def forest(
     for kind in dict.fromkeys(kinds):
         rows, color = np.flatnonzero(kinds == kind), COLORS.get(kind, COLORS["main"])
         axes.hlines(rows, *np.clip([lows[rows], highs[rows]], *axes.get_xlim()), color=color, linewidth=2)
-        marker = {"regressed": "s", "improved": "D"}.get(kind, "o")
+        marker = {"regressed": "s", "slower": "s", "improved": "D", "faster": "D"}.get(kind, "o")
         dots = axes.plot(middle[rows], rows, marker, color=color, markersize=6, label=label(kind))
         tooltips(dots, shown.iloc[rows].filter([names, "baseline", "candidate", "unit", values, low, high, verdicts]))
     if any(kinds):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from perfutils.report.charts.canvas import COLORS, PALETTE, figure, label, row_figure, tooltips
+from perfutils.report.charts.canvas import COLORS, PALETTE, figure, ink_on, label, row_figure, tooltips
 from perfutils.words import percent
 
 _PARTS = {
@@ -30,7 +30,7 @@ def device_time(devices: pd.DataFrame, count: int = 32) -> Figure | None:
             tooltips(
                 bars, pd.DataFrame({"part": name, "device": names, "time_us": shown[column].to_numpy(), "pct": shares})
             )
-            ink = "white" if column.startswith(("compute", "exposed_comm")) else COLORS["ink"]
+            ink = ink_on(color)
             axes.bar_label(bars, [percent(share) * bool(share > 4) for share in shares], label_type="center", color=ink)
             left += shares
     axes.set(xlim=(0, 100), xlabel="Share of the time from the device's first event to its last (%)")

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from perfutils.report.charts.canvas import COLORS, label, row_figure, tooltips
+from perfutils.report.charts.canvas import COLORS, ink_on, label, row_figure, tooltips
 from perfutils.words import number
 
 
@@ -41,8 +41,7 @@ def heatmap(grid: pd.DataFrame, *, unit: str = "", count: int = 25, **color_opti
     slant = {"rotation": 25, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
     axes.set_xticks(range(shown.shape[1]), [label(name, 28) for name in shown.columns], **slant)
     for row, column in np.argwhere(~np.ma.getmaskarray(values)):
-        dark = np.dot(mesh.to_rgba(values[row, column])[:3], [0.3, 0.59, 0.11]) < 0.5
-        color = "white" if dark else COLORS["ink"]
+        color = ink_on(mesh.to_rgba(values[row, column]))
         axes.text(column, row, number(values[row, column]), ha="center", va="center", color=color)
     if grid.shape[1] > shown.shape[1]:
         axes.set_xlabel(f"The first {shown.shape[1]} of {grid.shape[1]:,} columns")

@@ -1,7 +1,5 @@
 """Charts of where a profile's time goes, and of what changed. Each returns None when there is nothing to draw."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from matplotlib.colors import to_rgb
@@ -9,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from perfutils.report.charts.canvas import COLORS, PALETTE, WIDTH, figure, label, tooltips
+from perfutils.report.charts.canvas import COLORS, PALETTE, WIDTH, as_rows, figure, ink_on, label, tooltips
 from perfutils.words import percent, quantity
 
 _PARTS = {
@@ -36,7 +34,7 @@ def run_budget(runs: pd.DataFrame) -> Figure | None:
             share = percent(100 * width / mean["wall_us"])
             axes.barh("Host", width / scale, 0.7, left / scale, color=color, label=f"{name}: {quantity(width, 'us')}")
             if width > 0.05 * mean["wall_us"]:
-                axes.text((left + width / 2) / scale, 0, share, ha="center", va="center", color=_ink_on(color))
+                axes.text((left + width / 2) / scale, 0, share, ha="center", va="center", color=ink_on(color))
             left += width
     if mean["overlap_us"] > 0.005 * mean["wall_us"]:
         overlap = f"Wall time ({quantity(mean['overlap_us'], 'us')} overlaps)"
@@ -45,7 +43,7 @@ def run_budget(runs: pd.DataFrame) -> Figure | None:
         axes.barh("Device", device / scale, 0.7, color=COLORS["good"], label=f"Kernels: {quantity(device, 'us')}")
     axes.set(xlabel=f"Time in the mean run ({unit})", xlim=(0, 1.002 * max(left, device) / scale))
     axes.invert_yaxis()
-    _as_rows(axes)
+    as_rows(axes)
     chart.legend(loc="outside upper left", ncols=5, columnspacing=1.4, handlelength=1.1)
     return chart
 
@@ -86,7 +84,7 @@ def pareto(hotspots: pd.DataFrame, count: int = 15) -> Figure | None:
     axes.set_yticks(range(len(names)), names)
     what = "Device time" if "device_us" in hotspots else "Self time"
     axes.set(xlabel=f"{what} per run ({unit})", xlim=(0, 1.24 * max(times) / scale), ylim=(len(names) - 0.4, -0.6))
-    _as_rows(axes)
+    as_rows(axes)
     return chart
 
 
@@ -185,7 +183,7 @@ def run_timeline(spans: pd.DataFrame, wall_us: float | None = None) -> Figure | 
     )
     if len(shown) < len(spans):
         axes.set_title(f"The longest and outermost {len(shown):,} of {len(spans):,}", color=COLORS["neutral"])
-    _as_rows(axes)
+    as_rows(axes)
     legend = {**colors, **({"Others": _OTHER} if shown["op"].nunique() > len(colors) else {})}
     handles = [Patch(color=color, label=label(op, 30)) for op, color in legend.items()]
     chart.legend(handles=handles, loc="outside upper left", ncols=4 + 4 * (len("".join(legend)) < 80), handlelength=1.1)
@@ -242,7 +240,7 @@ def waterfall(steps: pd.DataFrame) -> Figure | None:
         tick.set_fontweight("bold")
     axes.set_xlim(min(0, levels.min()) / scale, 1.13 * levels.max() / scale or 1)
     axes.set(ylim=(len(names) - 0.4, -0.6), xlabel=f"Time per run ({unit})")
-    _as_rows(axes)
+    as_rows(axes)
     handles = [Patch(color=COLORS[verdict], label=verdict) for verdict in steps["verdict"].unique() if verdict]
     if handles:
         chart.legend(handles=handles, loc="outside upper right", ncols=4, handlelength=1.1)
@@ -261,7 +259,7 @@ def both_sides_runs(baseline: pd.DataFrame, candidate: pd.DataFrame) -> Figure:
     axes.set_yticks([0, 1], ["Baseline", "Candidate"])
     axes.set(ylim=(1.55, -0.55), xlabel=f"Wall time of each run ({unit}), with a line at the mean")
     axes.set_xlim(left=0)
-    _as_rows(axes)
+    as_rows(axes)
     return chart
 
 
@@ -270,14 +268,5 @@ def _time_unit(microseconds: float) -> tuple[float, str]:
     return (1e6, "s") if microseconds >= 2e6 else (1e3, "ms") if microseconds >= 2e3 else (1.0, "µs")
 
 
-def _as_rows(axes: Any) -> None:
-    axes.tick_params(axis="y", length=0)
-    axes.grid(False, axis="y")
-
-
 def _tint(color: str, amount: float) -> tuple[float, ...]:
     return tuple(channel + (1 - channel) * amount for channel in to_rgb(color))
-
-
-def _ink_on(color: str) -> str:
-    return "white" if np.dot(to_rgb(color), [0.3, 0.59, 0.11]) < 0.55 else COLORS["ink"]

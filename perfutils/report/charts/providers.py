@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from perfutils.report.charts.canvas import COLORS, PALETTE, figure, label, name_rows, tooltips
+from perfutils.report.charts.canvas import COLORS, PALETTE, figure, label, name_rows, panel_figure, tooltips
 from perfutils.report.charts.compare import forest
 from perfutils.stats.providers import as_options
 from perfutils.words import quantity
@@ -22,13 +22,11 @@ def provider_latencies(table: pd.DataFrame, count: int = 8) -> Figure | None:
     panels = [table[table["model"] == model].head(_MOST_PROVIDERS) for model in models[:count]]
     if not panels:
         return None
-    columns = min(2, len(panels))
-    rows = math.ceil(len(panels) / columns)
     tallest = max(map(len, panels))
-    chart, grid = figure(0.3 + rows * (0.75 + 0.3 * tallest), rows, columns, squeeze=False)
+    chart, grid = panel_figure(len(panels), min(2, len(panels)), 0.75 + 0.3 * tallest)
     chart.set_layout_engine("constrained", wspace=0.08)
     colors = _colors(table)
-    for axes, panel in zip(grid.flat, panels, strict=False):
+    for axes, panel in zip(grid, panels, strict=True):
         places, longest = np.arange(len(panel)), panel["latency_ms"].max()
         reach = min(panel[["latency_ms", "p99_ms"]].max(axis=None), 2 * longest)  # A wild p99 runs off the edge.
         axes.barh(places, panel["latency_ms"].fillna(0), height=0.62, color=panel["backend"].map(colors))
@@ -39,8 +37,6 @@ def provider_latencies(table: pd.DataFrame, count: int = 8) -> Figure | None:
             axes.text(1.01, place, text, transform=axes.get_yaxis_transform(), va="center", **style)
         name_rows(axes, panel["backend"], 26)
         axes.set(xlim=(0, 1.03 * reach or 1), ylim=(tallest - 0.4, -0.6), title=label(panel["model"].iloc[0], 56))
-    for axes in grid.flat[len(panels) :]:
-        axes.remove()
     lines = " The line runs from p50 to p99." if table["p99_ms"].notna().any() and table["p50_ms"].notna().any() else ""
     more = f" The first {len(panels)} of {len(models):,} models." if len(models) > len(panels) else ""
     caption = f"Latency (ms): the bar is the {table['statistic'].iloc[0]}.{lines}{more}"
@@ -51,17 +47,11 @@ def provider_latencies(table: pd.DataFrame, count: int = 8) -> Figure | None:
 def provider_gains(table: pd.DataFrame, tolerance_pct: float = 0, count: int = 30) -> Figure | None:
     """Each pair's gain over the baseline with its interval, the largest first."""
     gains = table[table["verdict"] != "baseline"].sort_values("gain_pct", ascending=False)
-    gains = gains.assign(
-        pair=gains["model"] + " on " + gains["backend"],
-        verdict=gains["verdict"].replace({"faster": "improved", "slower": "regressed"}),  # These have their colours.
-    )
+    gains = gains.assign(pair=gains["model"] + " on " + gains["backend"])
     unit = f"Gain over {table['baseline'].iloc[0]} (%), with its 95% interval. Right is faster."
-    chart = forest(
+    return forest(
         gains, "pair", "gain_pct", "gain_low_pct", "gain_high_pct", tolerance=tolerance_pct, unit=unit, count=count
     )
-    for text in chart.legends[0].get_texts() if chart and chart.legends else ():
-        text.set_text({"improved": "faster", "regressed": "slower"}.get(text.get_text(), text.get_text()))
-    return chart
 
 
 def provider_accuracy(table: pd.DataFrame, count: int = 8) -> Figure | None:

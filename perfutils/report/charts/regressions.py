@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from perfutils.report.charts.canvas import COLORS, PALETTE, figure, label, labels, tooltips
+from perfutils.report.charts.canvas import COLORS, PALETTE, figure, label, labels, panel_figure, tooltips
 from perfutils.results import IDENTITY
 from perfutils.words import fitting_unit, percent, quantity, short_commit
 
@@ -20,14 +20,11 @@ def level_history(history: pd.DataFrame, changes: pd.DataFrame, names: Iterable[
     if not (shown := list(dict.fromkeys(names))):
         return None
     columns = 1 if len(shown) <= 2 else 2
-    rows = -(-len(shown) // columns)
-    chart, grid = figure(0.4 + rows * (3.0 if len(shown) == 1 else 2.2), rows, columns, squeeze=False)
+    chart, grid = panel_figure(len(shown), columns, 3.0 if len(shown) == 1 else 2.2)
     chosen = history[history["series"].isin(shown)]
-    for axes, name, title in zip(grid.flat, shown, labels(shown, 100 // columns, lines=2), strict=False):
+    for axes, name, title in zip(grid, shown, labels(shown, 100 // columns, lines=2), strict=True):
         axes.set_title(title, fontsize=10 if columns == 1 else 9)
         _panel(axes, chosen[chosen["series"] == name], changes[changes["series"] == name], ticks=9 // columns)
-    for axes in grid.flat[len(shown) :]:
-        axes.remove()
     keys = {text: handle for axes in chart.axes for handle, text in zip(*axes.get_legend_handles_labels(), strict=True)}
     chart.legend(keys.values(), keys, loc="outside upper right", ncols=len(keys) or 1)
     return chart

@@ -1,6 +1,5 @@
 """Charts of how benchmarks vary. Each takes the series to draw, worst first, and returns None if there is nothing."""
 
-import math
 from functools import partial
 
 import numpy as np
@@ -11,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from perfutils.report.charts.canvas import COLORS, figure, label, labels, row_figure, tooltips
+from perfutils.report.charts.canvas import COLORS, label, labels, panel_figure, row_figure, tooltips
 from perfutils.report.charts.general import heatmap
 from perfutils.stats.stability import RATINGS, WINDOW, round_score
 from perfutils.words import number
@@ -104,19 +103,16 @@ def runs_over_time(series: pd.DataFrame, runs: pd.DataFrame, count: int = 6) -> 
     if shown.empty:
         return None
     columns = min(len(shown), 2)
-    rows = math.ceil(len(shown) / columns)
-    height = 0.3 + 2.2 * rows
-    chart, grid = figure(height, rows, columns, squeeze=False)
+    chart, grid = panel_figure(len(shown), columns, 2.2)
+    height = chart.get_figheight()
     chart.set_layout_engine(None)  # Measuring every panel's labels would double the time that this chart takes.
     chart.subplots_adjust(0.09, 0.5 / height, 0.98, 1 - 0.75 / height, wspace=0.24, hspace=0.72)
     runs = runs[runs["series"].isin(shown["series"])]
     titles = labels(shown["series"], 120 // columns, lines=2)
-    for axes, row, title in zip(grid.flat, shown.itertuples(), titles, strict=False):
+    for axes, row, title in zip(grid, shown.itertuples(), titles, strict=True):
         _draw_series(axes, runs[(runs["series"] == row.series) & (runs["role"] == row.role)])
         axes.set_title(title, fontsize=8.5, y=1)
         axes.set_ylabel(label(row.unit or row.metric, 24))
-    for axes in grid.flat[len(shown) :]:
-        axes.remove()
     lines = {line.get_label(): line for axes in chart.axes for line in axes.lines}
     chart.legend(handles=list(lines.values()), loc="upper right", ncols=4)
     return chart

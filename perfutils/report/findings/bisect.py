@@ -3,13 +3,13 @@
 import pandas as pd
 
 from perfutils.report.finding import Finding
+from perfutils.report.findings.changes import first_operator
 from perfutils.report.findings.phrases import interval
-from perfutils.stats.causes import EXPLAINED_PCT
 from perfutils.words import count, listing, percent, quantity, short_commit
 
 
-def bisect_answer(suspects: pd.DataFrame, change: pd.Series, causes: pd.DataFrame) -> str:
-    """The commit or commits, the size of their change and, where operators explain it, the one that leads."""
+def answer(suspects: pd.DataFrame, change: pd.Series, causes: pd.DataFrame) -> str:
+    """The commit or commits, the size of their change and what the operators say."""
     names = [f"{short_commit(row.commit)} (“{row.subject}”)" for row in suspects.itertuples()]
     who = f"Commit {names[0]}" if len(names) == 1 else f"One of {count(len(names), 'commit')}, {listing(names)},"
     sizes = " to ".join(quantity(change[side], change["unit"]) for side in ("baseline", "candidate"))
@@ -17,8 +17,10 @@ def bisect_answer(suspects: pd.DataFrame, change: pd.Series, causes: pd.DataFram
         filter(None, [percent(change["change_pct"], True), interval(*change[["ci_low_pct", "ci_high_pct"]])])
     )
     return f"{who} changed {change['series']} from {sizes} ({size})." + "".join(
-        f" {row.op} leads, going from {quantity(row.before_ms, 'ms')} to {quantity(row.after_ms, 'ms')}."
-        for row in causes[causes["explained_pct"] >= EXPLAINED_PCT].head(1).itertuples()
+        f" {row.op} "
+        f"{'leads' if first_operator(causes) else 'moved most, though operators explain under half of that'}, "
+        f"going from {quantity(row.before_ms, 'ms')} to {quantity(row.after_ms, 'ms')}."
+        for row in causes[causes["explained_pct"] > 0].head(1).itertuples()
     )
 
 

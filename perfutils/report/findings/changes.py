@@ -81,8 +81,13 @@ def next_step(rows: pd.DataFrame) -> str:
     row = rows.iloc[0]
     before, after = row["commit_before"], row["commit_after"]
     if not before or not after:
-        return "Look at what changed then. Record each run's commit, and this report will name it."
-    accept = f"If the change is meant, pass --accept {shlex.quote(short_commit(_blamed(row) or after))}."
+        return (
+            "Look at what changed then. Give each run its commit, as in a column of that name, and this report "
+            "will name it."
+        )
+    meant = _blamed(row) or after
+    meant = row["reached_at"] if meant in row.get("short_at", "").split() else meant
+    accept = f"If the change is meant, pass --accept {shlex.quote(short_commit(meant))}."
     if not _blamed(row):
         return f"The code was the same on both sides, so look at the machine and its software. {accept}"
     if len(suspects(rows)) > 1 and row.get("unmeasured"):
@@ -98,7 +103,7 @@ def size(row: pd.Series) -> str:
 
 
 def move(row: pd.Series) -> str:
-    return f"from {quantity(row['before'], row['unit'])} to {quantity(row['after'], row['unit'] or row['metric'])}"
+    return f"from {quantity(row['before'], row['unit'])} to {quantity(row['after'], row['unit'])}"
 
 
 def quoted_error(row: pd.Series) -> str:

@@ -7,27 +7,12 @@ import pandas as pd
 
 from perfutils.report.finding import Finding, Severity
 from perfutils.report.findings.changes import blame, cause_sentence, first_operator
-from perfutils.report.findings.gate import EXCUSES, gate_verdict, guessed_directions
-from perfutils.report.findings.phrases import each_then_rest, interval, subject
-from perfutils.stats.compare.verdicts import compare_checks, geometric_means
-from perfutils.stats.gate import failing
+from perfutils.report.findings.gate import EXCUSES, guessed_directions
+from perfutils.report.findings.phrases import MOST, each_then_rest, interval, subject
+from perfutils.stats.compare.verdicts import fails_more, geometric_means
 from perfutils.stats.rules import RULES, Rules
 from perfutils.stats.verdicts import VERDICTS
 from perfutils.words import count, listing, percent, quantity, short_commit, shorten
-
-__all__ = [
-    "changed_context",
-    "coarse_timers",
-    "failed_runs",
-    "few_runs",
-    "improvements",
-    "missing_series",
-    "noisy_series",
-    "regressions",
-    "spikes",
-    "unknown_directions",
-    "worth_a_rerun",
-]
 
 MOVED = VERDICTS[:3]
 
@@ -60,7 +45,7 @@ def compare_answer(
             if (n := counts.get(verdict))
         ]
         whole = f"All {parts[0].replace(' ', ' series ', 1)}."
-        sentences.append(f"Of {len(comparison):,} series, {listing(parts)}." if len(parts) > 1 else whole)
+        sentences.append(f"Of {len(comparison):,} series, {listing(parts, 5)}." if len(parts) > 1 else whole)
     elif (row := next(comparison.itertuples())).verdict in open_:
         change = percent(row.change_pct, signed=True)
         sentences.append(f"{row.series} measured {change} ({_values(row)}) and is {open_[row.verdict]}.")
@@ -77,16 +62,21 @@ def compare_answer(
     return " ".join(sentences)
 
 
-def compare_verdict(comparison: pd.DataFrame, failures: pd.DataFrame) -> tuple[Severity, str]:
+def banner(comparison: pd.DataFrame, checks: pd.DataFrame) -> tuple[Severity, str]:
     """The severity and the words of the page's banner."""
     found = (
         comparison["verdict"].value_counts().reindex(["regressed", "inconclusive", "changed", "improved"], fill_value=0)
     )
     parts = [f"{count(number, 'series')} {verdict}" for verdict, number in found.items() if number]
-    if broken := int((failures["status"] == "new").sum()):
+    counted = checks["outcome"][checks["excuse"] == ""].value_counts()
+    if broken := counted.get("failure"):
         return "problem", f"Failing: {listing([count(broken, 'new failure'), *parts], 5)}."
-    if found["regressed"]:
+    if over := counted.get("over budget"):
+        return "problem", f"Over budget: {listing([count(over, 'series'), *parts], 5)}."
+    if counted.get("regression"):
         return "problem", f"Worse: {listing(parts)}."
+    if found["regressed"] or (checks["outcome"] == "failure").any():
+        return "warning", f"Worse, but only where it is accepted or not gated: {listing(parts) or 'a new failure'}."
     if found["inconclusive"] or found["changed"] or comparison.empty:
         return "info", f"No regression is shown, but not all is decided: {listing(parts) or 'nothing was compared'}."
     return "good", f"Better: {listing(parts)}." if parts else "No change beyond the tolerance."
@@ -100,30 +90,6 @@ def compare_figures(comparison: pd.DataFrame, failures: pd.DataFrame) -> dict[st
     for mean in geometric_means(comparison).head(1).itertuples():
         figures["Geometric mean"] = percent(mean.change_pct, signed=True)
     return figures
-
-
-def compare_findings(
-    comparison: pd.DataFrame,
-    causes: pd.DataFrame,
-    failures: pd.DataFrame,
-    unpaired: pd.DataFrame,
-    context: pd.DataFrame,
-) -> list[Finding]:
-    """Every rule of this module with its default thresholds, as the notebook lists them."""
-    checks = compare_checks(comparison, failures)
-    return [
-        *failed_runs(failures),
-        *missing_series(unpaired),
-        *changed_context(context),
-        *regressions(comparison, causes, checks),
-        *improvements(comparison, causes),
-        *unknown_directions(comparison),
-        *worth_a_rerun(comparison),
-        *noisy_series(comparison),
-        *spikes(comparison),
-        *few_runs(comparison),
-        *coarse_timers(comparison),
-    ]
 
 
 def compare_digest(comparison: pd.DataFrame) -> pd.DataFrame:
@@ -143,12 +109,6 @@ def compare_digest(comparison: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def compare_gate(comparison: pd.DataFrame, failures: pd.DataFrame) -> tuple[bool, str]:
-    """Whether the candidate is free of regressions and new failures, and why."""
-    checks = compare_checks(comparison, failures)
-    return gate_verdict(checks, failing(checks))
-
-
 def failed_runs(failures: pd.DataFrame) -> list[Finding]:
     """Benchmarks that newly fail, still fail, or are fixed."""
 
@@ -164,7 +124,17 @@ def failed_runs(failures: pd.DataFrame) -> list[Finding]:
         )
 
     new, old, fixed = (failures[failures["status"] == status] for status in ("new", "still failing", "fixed"))
-    found = each_then_rest(list(new.itertuples()), describe, "new failure", "Failures", severity="problem")
+    found = each_then_rest(list(new.itertuples()), describe, "new failure", "Failures")
+    found += [
+        Finding(
+            "warning",
+            f"{row.series} fails in {row.candidate_failures:,} of {count(row.candidate_runs, 'run')}, against "
+            f"{row.baseline_failures:,} of {row.baseline_runs:,} in the baseline.",
+            f"With so few runs that may be chance. The error: {shorten(row.candidate_error, 300)}",
+            "Record more runs, or make this fail the gate with --fail-on inconclusive.",
+        )
+        for row in fails_more(failures).head(MOST).itertuples()
+    ]
     if len(old):
         found.append(
             Finding("info", f"{count(len(old), 'benchmark')} failed on both sides.", f"{listing(old['series'])}.")
@@ -200,20 +170,15 @@ def regressions(comparison: pd.DataFrame, causes: pd.DataFrame, checks: pd.DataF
     """Each regression with the operator behind it, those that fail the gate first."""
     excuses = checks.loc[checks["outcome"] == "regression", ["series", "excuse"]]
     rows = comparison.merge(excuses).sort_values("excuse", key=lambda excuse: excuse != "", kind="stable")
-    severity: Severity = "problem" if (rows["excuse"] == "").any() else "warning"
     return each_then_rest(
-        list(rows.itertuples()),
-        lambda row: _change(row, causes, row.excuse),
-        "regression",
-        "Comparison",
-        severity=severity,
+        list(rows.itertuples()), lambda row: _change(row, causes, row.excuse), "regression", "Comparison"
     )
 
 
 def improvements(comparison: pd.DataFrame, causes: pd.DataFrame) -> list[Finding]:
     """Each improvement with the operator behind it."""
     rows = list(comparison[comparison["verdict"] == "improved"].itertuples())
-    return each_then_rest(rows, lambda row: _change(row, causes), "improvement", "Comparison", severity="good")
+    return each_then_rest(rows, lambda row: _change(row, causes), "improvement", "Comparison")
 
 
 def unknown_directions(comparison: pd.DataFrame) -> list[Finding]:
@@ -254,7 +219,10 @@ def noisy_series(comparison: pd.DataFrame) -> list[Finding]:
 def spikes(comparison: pd.DataFrame) -> list[Finding]:
     """Series in which a run was so much slower than the others that it was counted as an ordinary slow one."""
     rows = comparison[comparison["spikes"] > 0]
-    detail = f"{count(int(rows['spikes'].sum()), 'run')} far slower than the rest counted as no slower than the next."
+    detail = (
+        f"{count(int(rows['spikes'].sum()), 'run')} lay far above the rest. In the means, the next slowest "
+        "run stands in."
+    )
     advice = "If the code is slow now and then by itself, record more runs, or compare a percentile."
     return [Finding("info", f"{subject(rows, 'has a spike', 'have spikes')}.", detail, advice)] if len(rows) else []
 
@@ -317,7 +285,7 @@ def _evidence(row: Any) -> str:
 
 
 def _values(row: Any) -> str:
-    return f"from {quantity(row.baseline, row.unit)} to {quantity(row.candidate, row.unit or row.metric)}"
+    return f"from {quantity(row.baseline, row.unit)} to {quantity(row.candidate, row.unit)}"
 
 
 def _size(row: Any) -> str:

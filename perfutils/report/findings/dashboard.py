@@ -5,7 +5,7 @@ import pandas as pd
 from perfutils.words import count, percent, short_commit
 
 
-def dashboard_answer(series: pd.DataFrame, opened: pd.DataFrame, outages: pd.DataFrame, index: pd.DataFrame) -> str:
+def answer(series: pd.DataFrame, opened: pd.DataFrame, outages: pd.DataFrame, index: pd.DataFrame) -> str:
     """`opened` has the open regressions, the most urgent first, and `index` is from `suite_index`."""
     checked = int(series["checked"].sum())
     if not checked:

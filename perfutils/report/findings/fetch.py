@@ -10,8 +10,6 @@ from perfutils.report.finding import Finding
 from perfutils.sources.hud.reply import EXECUTORCH, PHONES_ENDED, Reply
 from perfutils.words import count, listing, percent
 
-__all__ = ["failed_runs", "few_runs", "idle_days", "missing_results", "stopped_series", "unmatched_tables"]
-
 _MATCH = ["benchmark", "backend", "device"]
 
 
@@ -47,20 +45,6 @@ def fetch_figures(tables: pd.DataFrame, runs: pd.DataFrame) -> dict[str, str]:
     """The headline numbers."""
     pools = {f"{pool} tables".strip().capitalize(): f"{size:,}" for pool, size in tables.groupby("pool").size().items()}
     return pools | {"Runs": f"{len(runs):,}", "Failed": f"{int(runs['failed'].sum()):,}"}
-
-
-def fetch_findings(
-    tables: pd.DataFrame, runs: pd.DataFrame, coverage: pd.DataFrame, dropped: pd.DataFrame
-) -> list[Finding]:
-    """Failures, gaps, and tables with nothing to be compared with. The frames are a dataset's, of these names."""
-    return [
-        *missing_results(runs),
-        *failed_runs(runs),
-        *idle_days(coverage),
-        *stopped_series(tables),
-        *few_runs(tables),
-        *unmatched_tables(tables, dropped),
-    ]
 
 
 def fetch_log(tables: pd.DataFrame, dropped: pd.DataFrame) -> str:

@@ -4,7 +4,7 @@ import shlex
 
 import pandas as pd
 
-from perfutils.report.finding import Finding
+from perfutils.report.finding import Finding, Severity
 from perfutils.report.findings.phrases import each_then_rest, subject
 from perfutils.results import IDENTITY
 from perfutils.words import count, listing, percent
@@ -16,6 +16,8 @@ EXCUSES = {
     "weak": "It could still be chance, so it does not fail the gate until more runs agree.",
     "not gated": "The policy does not gate it.",
 }
+SEVERITY: dict[str, Severity] = {"fail": "problem", "accepted": "info", "recovered": "info", "": "good"}
+"""By what the gate of `regressions` says. Any other state is a warning."""
 _NOUNS = {
     "regression": "regression",
     "failure": "new failure",
@@ -37,6 +39,8 @@ def gate_verdict(checks: pd.DataFrame, failing: pd.DataFrame) -> tuple[bool, str
             for kind, names in groups.items()
         )
     gated = checks[(checks["excuse"] != "not gated") & (checks["outcome"] != "failure")]
+    if gated.empty and (checks["excuse"] == "not gated").any():
+        return True, f"The policy gates none of the {count(checks['series'].nunique(), 'series')}."
     skipped = gated[gated["outcome"].isin(["missing", "unchecked"])].drop_duplicates("series")
     checked = gated["series"][~gated["series"].isin(skipped["series"])].nunique()
     undecided = gated["series"][gated["outcome"] == "inconclusive"].nunique()
@@ -44,7 +48,7 @@ def gate_verdict(checks: pd.DataFrame, failing: pd.DataFrame) -> tuple[bool, str
     sentence += f", though {undecided:,} could not be decided." if undecided else "."
     causes = "; ".join(f"{n:,}, as {why}" for why, n in skipped["detail"].value_counts().items())
     unchecked = f"{count(len(skipped), 'series')} could not be checked" + (f" ({causes})." if causes else ".")
-    excused = checks[(checks["excuse"] != "") & checks["outcome"].isin(list(_NOUNS)[:3])]["excuse"].value_counts()
+    excused = checks[(checks["excuse"] != "") & checks["outcome"].isin(list(_NOUNS)[:4])]["excuse"].value_counts()
     others = f"Not counted: {listing((f'{n:,} {why}' for why, n in excused.items()), 5)}." if len(excused) else ""
     return True, " ".join(filter(None, [sentence if checked else "Nothing could be checked yet.", unchecked, others]))
 
@@ -60,7 +64,7 @@ def over_budget(checks: pd.DataFrame) -> list[Finding]:
         )
 
     rows = [row for _, row in checks[checks["outcome"] == "over budget"].iterrows()]
-    return each_then_rest(rows, describe, "over-budget series", "Gate", severity="problem")
+    return each_then_rest(rows, describe, "over-budget series", "Gate")
 
 
 def acceptances(checks: pd.DataFrame) -> list[Finding]:

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import pandas as pd
 
-from perfutils.report.finding import Finding, Severity
+from perfutils.report.finding import Finding
 from perfutils.words import count, percent
 
 Item = TypeVar("Item")
@@ -38,11 +38,12 @@ def each_then_rest(
     noun: str,
     sheet: str,
     most: int = MOST,
-    severity: Severity = "info",
 ) -> list[Finding]:
-    """A finding for each of the first `most` items, then "3 more NOUNs.", which points to their `sheet`."""
-    named = len(items) if len(items) <= most + 1 else most
-    found = [describe(item) for item in items[:named]]
-    if rest := len(items) - named:
-        found.append(Finding(severity, f"{count(rest, f'more {noun}')}.", f"Sheet {sheet} has them all."))
+    """A finding for each of the first `most` items, then "3 more NOUNs.", which points to their `sheet`.
+
+    The items come worst first, so the rest are as severe as the first of them.
+    """
+    found = [describe(item) for item in items[: most + 1]]
+    if (rest := len(items) - most) > 1:
+        found.append(Finding(found.pop().severity, f"{count(rest, f'more {noun}')}.", f"Sheet {sheet} has them all."))
     return found

@@ -7,32 +7,23 @@ import pandas as pd
 
 from perfutils.profiles import ProfileDiff
 from perfutils.report.finding import Finding, Severity
-from perfutils.report.findings.hotspots.nodes import launch_times_only, profile_faults
 from perfutils.report.findings.hotspots.phrases import name, short_provider, us
 from perfutils.report.findings.phrases import interval
-from perfutils.stats.intervals import MIN_RUNS
+from perfutils.stats.significance import MIN_RUNS
 from perfutils.words import count, listing, number, percent
 
 OTHER_WORK = 1 / 3  # Two profiles do different work when more than this share of their nodes get other shapes.
 _DECIDED = ["regressed", "improved"]
 
 
-def profile_diff_answer(diff: ProfileDiff) -> str:
-    """What changed, in a few sentences."""
-    whole, operators = diff.totals.iloc[0], diff.operators
-    change = [percent(whole["change_pct"], signed=True), interval(whole["ci_low_pct"], whole["ci_high_pct"])]
-    times = f"{us(whole['baseline_us'])} to {us(whole['candidate_us'])} a run ({'; '.join(filter(None, change))})"
-    text = {
-        "regressed": f"The candidate is slower: from {times}.",
-        "improved": f"The candidate is faster: from {times}.",
-        "equivalent": f"The two are equally fast, within {percent(diff.tolerance_pct)}: from {times}.",
-        "inconclusive": f"The time went from {times}, which may be only the noise between two sessions.",
-    }[whole["verdict"]]
-    untested = min(len(diff.baseline.selected), len(diff.candidate.selected)) == 1
+def profile_diff_answer(diff: ProfileDiff, *other_phases: ProfileDiff) -> str:
+    """What changed, in a few sentences, and then how the whole run changed in the other phases."""
+    whole, operators, text = diff.totals.iloc[0], diff.operators, _whole_run(diff)
+    untested = _is_untested(diff)
     if untested and whole["verdict"] == "inconclusive":
         largest = operators.loc[operators["change_us"].abs().nlargest(3).index].query("change_us != 0")
         parts = listing(f"{name(row.op)} ({_signed(row.change_us)})" for row in largest.itertuples())
-        text = f"The time went from {times}." + f" The largest differences are in {parts}." * bool(parts)
+        text += f" The largest differences are in {parts}." * bool(parts)
     text += " A side has only one run or one mean, so noise was not checked." * untested
     text += "".join(f" {finding.headline}" for finding in moved_work(diff, most=2))
     directions = [("regressed", "More"), ("improved", "Less")]
@@ -48,7 +39,9 @@ def profile_diff_answer(diff: ProfileDiff) -> str:
         text += f" On the device, the time changed for {listing(map(_operator, rows.itertuples()))}."
     if diff.shapes["differs"].mean() > OTHER_WORK:
         text += " The input shapes differ, so this is not the same work."
-    return text
+    return " ".join(
+        [text, *(_whole_run(other) + " Noise was not checked there." * _is_untested(other) for other in other_phases)]
+    )
 
 
 def profile_diff_figures(diff: ProfileDiff) -> dict[str, str]:
@@ -61,21 +54,6 @@ def profile_diff_figures(diff: ProfileDiff) -> dict[str, str]:
         "Nodes": f"{(status != 'added').sum():,} → {(status != 'removed').sum():,}",
         "Runs compared": f"{len(diff.baseline.selected):,} and {len(diff.candidate.selected):,}",
     }
-
-
-def profile_diff_findings(diff: ProfileDiff) -> list[Finding]:
-    """Faults in the files, what changed in the operators, the graph and the shapes, and what stays in doubt."""
-    return [
-        *profile_faults(diff.baseline),
-        *profile_faults(diff.candidate),
-        *moved_work(diff),
-        *changed_operators(diff),
-        *changed_graph(diff),
-        *moved_nodes(diff),
-        *different_shapes(diff),
-        *unconfirmed_changes(diff),
-        *launch_times_only(diff.candidate),
-    ]
 
 
 def changed_operators(diff: ProfileDiff, *, min_pct: float = 1, most: int = 5) -> list[Finding]:
@@ -192,7 +170,7 @@ def different_shapes(diff: ProfileDiff) -> list[Finding]:
             f"{', in another mix' if row['baseline_shape'] == row['candidate_shape'] else ''}.",
             "Unless that is the change you are measuring, profile both with the same inputs."
             if most
-            else "A change of precision or layout does this. The table of input shapes lists them.",
+            else "Another precision, layout or length of context does this. The table of input shapes lists them.",
         )
     ]
 
@@ -224,6 +202,24 @@ def unconfirmed_changes(diff: ProfileDiff, *, drift_pct: float = 10, min_pct: fl
             )
         )
     return found
+
+
+def _is_untested(diff: ProfileDiff) -> bool:
+    return min(len(diff.baseline.selected), len(diff.candidate.selected)) == 1
+
+
+def _whole_run(diff: ProfileDiff) -> str:
+    whole = diff.totals.iloc[0]
+    change = [percent(whole["change_pct"], signed=True), interval(whole["ci_low_pct"], whole["ci_high_pct"])]
+    times = f"{us(whole['baseline_us'])} to {us(whole['candidate_us'])} a run ({'; '.join(filter(None, change))})"
+    doubt = "" if _is_untested(diff) else ", which may be only the noise between two sessions"
+    text = {
+        "regressed": f"candidate is slower: from {times}.",
+        "improved": f"candidate is faster: from {times}.",
+        "equivalent": f"two are equally fast, within {percent(diff.tolerance_pct)}: from {times}.",
+        "inconclusive": f"time went from {times}{doubt}.",
+    }[whole["verdict"]]
+    return f"In {name(diff.baseline.phase)}, the {text}" if diff.baseline.phase else f"The {text}"
 
 
 def _worth_rerun(operators: pd.DataFrame, tolerance_pct: float, min_pct: float) -> pd.DataFrame:

@@ -13,12 +13,12 @@ from typing import Any
 import pandas as pd
 
 from perfutils.report.finding import Finding
-from perfutils.stats.intervals import MIN_RUNS
+from perfutils.report.findings.phrases import MOST
 from perfutils.stats.providers import SESSIONS, as_options
 from perfutils.stats.rules import RULES
+from perfutils.stats.significance import MIN_RUNS
 from perfutils.words import count, listing, number, percent, quantity, short_commit, shorten
 
-NAMED = 5  # Findings of one kind. The tables have the rest.
 CLOSE_PCT = 5.0  # Leaders further apart than this tie only for want of evidence.
 DECISIVE = 1.5  # A ratio between two providers' costs that is worth a mention.
 
@@ -47,7 +47,7 @@ def providers_answer(table: pd.DataFrame) -> str:
         entrants = table[table["status"] == "Pass"].groupby("model")["latency_ms"].count()
         outcomes = Counter(_outcome(rows, entrants[rows["model"].iloc[0]]) for rows in leaders)
         parts = [f"{outcome} on {models:,}" for outcome, models in outcomes.most_common()]
-        parts[NAMED:] = ["the matrix has the rest"] if parts[NAMED:] else []
+        parts[MOST:] = ["the matrix has the rest"] if parts[MOST:] else []
         sentences = [f"Of {count(len(leaders), 'model')} with a time, {'; '.join(parts)}."]
     if len(over := table[table["accuracy"] == "over budget"].sort_values("output_error_pct", ascending=False)):
         names = {row.backend: f"{number(row.output_error_pct)}%" for row in over[::-1].itertuples()}
@@ -67,6 +67,8 @@ def providers_figures(table: pd.DataFrame) -> dict[str, str]:
         "Providers": f"{table['backend'].nunique():,}",
     }
     figures["Pairs that pass"] = f"{(table['status'] == 'Pass').sum():,} of {len(table):,}"
+    if over := (table["accuracy"] == "over budget").sum():
+        figures["Over the error budget"] = f"{over:,}"
     if len(
         faster := table[
             (table["verdict"] == "faster") & (table["status"] == "Pass") & (table["accuracy"] != "over budget")
@@ -93,12 +95,6 @@ def providers_matrix(table: pd.DataFrame) -> pd.DataFrame:
     grid = cells.pivot(index="model", columns="backend", values="cell")
     providers = sorted(table["backend"].unique(), key=lambda name: (name not in set(base), name))
     return grid.loc[table["model"].unique(), providers].fillna("not run")
-
-
-def providers_findings(table: pd.DataFrame) -> list[Finding]:
-    """Failures, the costs that a latency hides, the limits of the evidence, and the clear losses and gains."""
-    kinds = (failures, inaccurate, unchecked, fallbacks, large_errors, slow_starts, weak_evidence, losses, gains)
-    return [finding for kind in kinds for finding in kind(as_options(table))]
 
 
 def providers_profile_hint(profile: str) -> str:
@@ -163,7 +159,7 @@ def _tie_break(leaders: pd.DataFrame) -> str:
 def failures(table: pd.DataFrame) -> Iterator[Finding]:
     failed = table[table["status"] != "Pass"]
     groups = failed.groupby(["backend", "status", failed["error"].str.partition(":", expand=False).str[0]], sort=False)
-    for (backend, status, kind), rows in sorted(groups, key=lambda group: -len(group[1]))[: 2 * NAMED]:
+    for (backend, status, kind), rows in sorted(groups, key=lambda group: -len(group[1]))[: 2 * MOST]:
         first = next(rows.itertuples())
         reason = shorten(" ".join(first.error.split()).removesuffix("."), 500)
         how = f"failed in {first.failed_runs:,} of its runs" if status == "Flaky" else "failed"
@@ -178,7 +174,7 @@ def failures(table: pd.DataFrame) -> Iterator[Finding]:
 def inaccurate(table: pd.DataFrame) -> Iterator[Finding]:
     """Options whose error is over the budget."""
     over = table[table["accuracy"] == "over budget"].sort_values("output_error_pct", ascending=False)
-    for row in over.drop_duplicates(["benchmark", "backend"]).head(NAMED).itertuples():
+    for row in over.drop_duplicates(["benchmark", "backend"]).head(MOST).itertuples():
         yield Finding(
             "problem",
             f"{row.backend} is not recommended for {row.model}: its outputs are {number(row.output_error_pct)}% off.",
@@ -202,7 +198,7 @@ def unchecked(table: pd.DataFrame) -> Iterator[Finding]:
 
 def fallbacks(table: pd.DataFrame) -> Iterator[Finding]:
     split = table[(table["node_share_pct"] < 100) & ~(table["time_share_pct"] >= 90)]
-    for row in split.sort_values(["time_share_pct", "node_share_pct"]).head(NAMED).itertuples():
+    for row in split.sort_values(["time_share_pct", "node_share_pct"]).head(MOST).itertuples():
         spent = f", and they take {percent(row.time_share_pct)} of the time" if row.time_share_pct >= 0 else ""
         yield Finding(
             "warning" if row.node_share_pct < 80 or row.time_share_pct < 80 else "info",
@@ -217,7 +213,7 @@ def large_errors(table: pd.DataFrame, *, min_pct: float = 1) -> Iterator[Finding
         table[(table["output_error_pct"] > min_pct) & (table["accuracy"] != "over budget")]
         .sort_values("output_error_pct", ascending=False)
         .drop_duplicates(["benchmark", "backend"])
-        .head(NAMED)
+        .head(MOST)
         .itertuples()
     ):
         yield Finding(
@@ -231,7 +227,7 @@ def large_errors(table: pd.DataFrame, *, min_pct: float = 1) -> Iterator[Finding
 
 def slow_starts(table: pd.DataFrame, *, inferences: int = 100) -> Iterator[Finding]:
     slow = table[(table["inferences_to_repay"] > inferences) & (table["verdict"] == "faster")]
-    for row in slow.nlargest(NAMED, "inferences_to_repay").itertuples():
+    for row in slow.nlargest(MOST, "inferences_to_repay").itertuples():
         session = next(time for name in SESSIONS if not math.isnan(time := getattr(row, name)))
         yield Finding(
             "warning" if row.best == "best" else "info",
@@ -272,7 +268,7 @@ def weak_evidence(table: pd.DataFrame) -> Iterator[Finding]:
         if len(mixed := known[known.groupby("model")[column].transform("nunique") > 1]):
             users = mixed.groupby(column, sort=False)["backend"].unique()
             sides = "; ".join(
-                f"{short_commit(name)} for {listing(backends)}" for name, backends in users.head(NAMED).items()
+                f"{short_commit(name)} for {listing(backends)}" for name, backends in users.head(MOST).items()
             )
             yield Finding(
                 "info", f"The providers ran on different {what}.", f"{sides}. A gain includes that difference."
@@ -284,7 +280,7 @@ def _spread_pct(rows: pd.DataFrame) -> float:
 
 
 def losses(table: pd.DataFrame) -> Iterator[Finding]:
-    for backend, rows in list(table[table["verdict"] == "slower"].groupby("backend", sort=False))[:NAMED]:
+    for backend, rows in list(table[table["verdict"] == "slower"].groupby("backend", sort=False))[:MOST]:
         worst = next(rows.nsmallest(1, "gain_pct").itertuples())
         where = f"At worst, on {worst.model}, it" if len(rows) > 1 else "It"
         if not math.isnan(worst.gain_pct):
@@ -296,7 +292,7 @@ def losses(table: pd.DataFrame) -> Iterator[Finding]:
 
 
 def gains(table: pd.DataFrame) -> Iterator[Finding]:
-    for row in table[(table["verdict"] == "faster") & (table["best"] != "")].nlargest(NAMED, "gain_pct").itertuples():
+    for row in table[(table["verdict"] == "faster") & (table["best"] != "")].nlargest(MOST, "gain_pct").itertuples():
         interval = f" The 95% interval of the gain is {percent(row.gain_low_pct)} to {percent(row.gain_high_pct)}."
         yield Finding(
             "good",

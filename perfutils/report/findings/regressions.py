@@ -5,30 +5,14 @@ from typing import Any
 
 import pandas as pd
 
-from perfutils.report.finding import Finding, Severity
+from perfutils.report.finding import Finding
 from perfutils.report.findings import changes as say
 from perfutils.report.findings.changes import cause_sentence, first_operator
-from perfutils.report.findings.gate import EXCUSES, gate_verdict, guessed_directions
+from perfutils.report.findings.gate import EXCUSES, SEVERITY, guessed_directions
 from perfutils.report.findings.phrases import each_then_rest, interval
 from perfutils.results import IDENTITY
-from perfutils.stats.gate import failing
-from perfutils.stats.regressions.gate import history_checks
-from perfutils.stats.regressions.series import MIN_RUNS
+from perfutils.stats.regressions.series import MIN_HISTORY_RUNS
 from perfutils.words import count, listing, percent, short_commit, shorten
-
-__all__ = [
-    "drift",
-    "improvements",
-    "machine_episodes",
-    "new_failures",
-    "noisy_series",
-    "other_outages",
-    "recoveries",
-    "regressions",
-    "short_histories",
-    "unconfirmed_runs",
-    "unknown_directions",
-]
 
 
 def regressions_answer(
@@ -65,7 +49,7 @@ def regressions_answer(
     elif not checked and (dead := other_outages(kinds["never worked"])):
         opening = dead[0].headline
     elif not checked:
-        opening = f"Too little history to tell: a change needs {MIN_RUNS} runs of a series."
+        opening = f"Too little history to tell: a change needs {MIN_HISTORY_RUNS} runs of a series."
     elif good := [*recoveries(changes, causes), *improvements(changes, causes), *drift(drifts)]:
         opening = f"No regression has lasted. {good[0].headline}"
     else:
@@ -92,37 +76,6 @@ def regressions_figures(series: pd.DataFrame, changes: pd.DataFrame, causes: pd.
         "Operator": shorten(first_operator(_causes_of(worst, causes)).get("op", ""), 24),
     }
     return {name: text for name, text in about.items() if text} | figures
-
-
-def regressions_gate(
-    series: pd.DataFrame, changes: pd.DataFrame, drifts: pd.DataFrame, outages: pd.DataFrame
-) -> tuple[bool, str]:
-    """Whether the gate passes, and why."""
-    checks = history_checks(series, changes, drifts, outages)
-    return gate_verdict(checks, failing(checks))
-
-
-def regressions_findings(
-    series: pd.DataFrame,
-    changes: pd.DataFrame,
-    causes: pd.DataFrame,
-    drifts: pd.DataFrame,
-    outages: pd.DataFrame,
-    unconfirmed: pd.DataFrame,
-) -> list[Finding]:
-    """The rules of this module that these frames allow, with their default thresholds."""
-    return [
-        *regressions(changes, causes),
-        *recoveries(changes, causes),
-        *improvements(changes, causes),
-        *unknown_directions(series, changes, drifts),
-        *new_failures(outages),
-        *other_outages(outages),
-        *drift(drifts),
-        *unconfirmed_runs(unconfirmed),
-        *short_histories(series),
-        *noisy_series(series),
-    ]
 
 
 def regressions(changes: pd.DataFrame, causes: pd.DataFrame) -> list[Finding]:
@@ -180,7 +133,7 @@ def drift(drifts: pd.DataFrame) -> list[Finding]:
         step = "Run the old code again. If it is now as bad, the machine has changed; if not, many small costs add up."
         step += f" If that is meant, pass --accept {shlex.quote(first)}." if first and row["gate"] == "fail" else ""
         detail = f"{detail} {EXCUSES.get(row['gate'], '')}".strip()
-        return Finding("problem" if row["gate"] == "fail" else "warning", headline, detail, step)
+        return Finding(SEVERITY.get(row["gate"], "warning"), headline, detail, step)
 
     return each_then_rest([row for _, row in drifts.iterrows()], describe, "drift", "Drift")
 
@@ -212,11 +165,11 @@ def new_failures(outages: pd.DataFrame) -> list[Finding]:
             f"the first with {say.quoted_error(row)}.{_others(rows)} {EXCUSES.get(row['gate'], '')}"
         )
         headline = f"{say.subject(rows)} began to fail {say.place(rows)}."
-        severity: Severity = "problem" if row["gate"] == "fail" else "warning"
+        severity = SEVERITY.get(row["gate"], "warning")
         return Finding(severity, headline, detail.strip(), say.next_step(rows), row.get("commit_url", ""))
 
     groups = outages[outages["status"] == "began to fail"].groupby(["commit_after", "gate"], sort=False)
-    return each_then_rest([rows for _, rows in groups], describe, "failure", "Outages", severity="warning")
+    return each_then_rest([rows for _, rows in groups], describe, "failure", "Outages")
 
 
 def other_outages(outages: pd.DataFrame) -> list[Finding]:
@@ -242,7 +195,7 @@ def short_histories(series: pd.DataFrame) -> list[Finding]:
     found = Finding(
         "info" if series["checked"].any() else "warning",
         f"{count(len(short), 'series')} had too few runs to check.",
-        f"A change needs {MIN_RUNS} runs to show, and there are fewer of {listing(short['series'])}.",
+        f"A change needs {MIN_HISTORY_RUNS} runs to show, and there are fewer of {listing(short['series'])}.",
         "Record more runs, or set two sets of results side by side with perfutils compare.",
     )
     return [found] if len(short) else []
@@ -287,6 +240,9 @@ def _event(rows: pd.DataFrame, causes: pd.DataFrame) -> Finding:
     sentences = [
         f"{_it(rows)} went {say.move(row)}{by}, {count(row['runs_since'], 'run')} ago.",
         "That is too far beyond its past spikes to wait for more runs." if row["runs_after"] < 3 else "",
+        f"It took several commits, up to {short_commit(row['reached_at'])}."
+        if row["commit_after"] in row["short_at"].split()
+        else "",
         f'The commit is "{shorten(row["commit_subject"], 120)}".' if row.get("commit_subject") else "",
         cause_sentence(operators),
         f"With it: {listing(others)}." if others else "",
@@ -296,12 +252,9 @@ def _event(rows: pd.DataFrame, causes: pd.DataFrame) -> Finding:
         EXCUSES.get(row["gate"], ""),
     ]
     detail = " ".join(filter(None, sentences))
-    url = row.get("commit_url", "")
-    if row["gate"] in ("", "recovered", "accepted"):
-        return Finding("info" if row["gate"] else "good", headline, detail, url=url)
-    return Finding(
-        "problem" if row["gate"] in ("fail", "old") else "warning", headline, detail, say.next_step(rows), url
-    )
+    severity = SEVERITY.get(row["gate"], "warning")
+    step = say.next_step(rows) if severity in ("problem", "warning") else ""
+    return Finding(severity, headline, detail, step, row.get("commit_url", ""))
 
 
 def _lasting(rows: pd.DataFrame) -> pd.DataFrame:

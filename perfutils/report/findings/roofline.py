@@ -1,23 +1,19 @@
 """What a roofline says. The table is that of `profiles.roofline`."""
 
+import re
+from collections.abc import Sequence
+
 import pandas as pd
 
 from perfutils.profiles.analysis.roofline import Roof
+from perfutils.profiles.format import UNKNOWN
 from perfutils.report.finding import Finding
 from perfutils.report.findings.hotspots.phrases import name, us
 from perfutils.words import listing, number, percent
 
-__all__ = ["beyond_the_roof", "largest_gains", "roof_in_doubt", "time_with_no_model"]
 
-_ADVICE = {
-    "compute": "Use a lower precision, or sizes that are multiples of 64, and check the number of threads.",
-    "memory": "Move fewer bytes: quantise the weights, batch, or fuse it with its neighbours.",
-    "overhead": "Each call is too small to fill the hardware. Batch, fuse, or replay a graph.",
-}
-
-
-def roofline_answer(table: pd.DataFrame, roof: Roof) -> str:
-    """How near the roof the operators are, and where the most is to be won."""
+def answer(table: pd.DataFrame, roof: Roof, phases: Sequence[str] = ()) -> str:
+    """How near the roof the operators are, and where the most is to be won. `phases` are those that are mixed."""
     known, total = table[table["bound"] != ""], table["time_us"].sum()
     if known.empty:
         return (
@@ -30,10 +26,10 @@ def roofline_answer(table: pd.DataFrame, roof: Roof) -> str:
         f"Of the time, {shares}, and {percent(100 * (1 - bounds.sum() / total))} has no model. At the roof it would be "
         f"{percent(100 * gains.sum() / total)} less, with the most to win in {name(str(gains.idxmax()))} "
         f"({percent(100 * gains.max() / total)}). The roof is {_source(roof)}."
-    )
+    ) + f" That covers {listing(map(name, phases))} together: --phase picks one." * bool(phases)
 
 
-def roofline_figures(table: pd.DataFrame, roof: Roof) -> dict[str, str]:
+def figures(table: pd.DataFrame, roof: Roof) -> dict[str, str]:
     """The headline numbers."""
     if (known := table[table["bound"] != ""]).empty:
         return {}
@@ -48,20 +44,21 @@ def roofline_figures(table: pd.DataFrame, roof: Roof) -> dict[str, str]:
 
 
 def largest_gains(table: pd.DataFrame, *, min_pct: float = 3, most: int = 4) -> list[Finding]:
-    """The operators and shapes that would save `min_pct` of the time at the roof."""
-    total = table["time_us"].sum()
-    return [
-        Finding(
-            "info",
-            f"{name(row.op)} on {name(row.input_type_shape)} could save {percent(100 * row.saving_us / total)} "
-            "of the time.",
-            f"It is {row.bound}-bound, and reaches {percent(row.roof_pct)} of the roof: {number(row.gflops)} "
-            "GFLOP/s and "
-            f"{number(row.gbps)} GB/s. That leaves {us(row.saving_us)} of its {us(row.time_us)}.",
-            _ADVICE[row.bound],
-        )
-        for row in table[table["saving_us"] >= min_pct / 100 * total].head(most).itertuples()
-    ]
+    """The operators that would save `min_pct` of the time at the roof, over all their shapes."""
+    total, found = table["time_us"].sum(), []
+    savings = table.groupby(["op", "bound"])["saving_us"].sum().nlargest(most)
+    for (op, bound), saving in savings[savings >= min_pct / 100 * total].items():
+        rows = table[(table["op"] == op) & (table["bound"] == bound)]
+        time, first = rows["time_us"].sum(), rows.loc[rows["saving_us"].idxmax()]
+        rates = f"{number(1e6 * rows['gflop'].sum() / time)} GFLOP/s and {number(1e6 * rows['gb'].sum() / time)} GB/s"
+        detail = f"It reaches {rates}, which leaves {us(saving)} of its {us(time)}."
+        if first["saving_us"] > saving / 3 and len(rows) > 1:
+            detail += f" Of its {len(rows):,} shapes, the most is in {_shapes(first)}."
+        else:
+            detail += f" That is spread over {len(rows):,} shapes." if len(rows) > 1 else f" It has {_shapes(first)}."
+        headline = f"{name(op)} could save {percent(100 * saving / total)} of the time, where it is {bound}-bound."
+        found.append(Finding("info", headline, detail, _advice(first)))
+    return found
 
 
 def time_with_no_model(table: pd.DataFrame, *, min_pct: float = 20) -> list[Finding]:
@@ -74,7 +71,11 @@ def time_with_no_model(table: pd.DataFrame, *, min_pct: float = 20) -> list[Find
 
 
 def roof_in_doubt(table: pd.DataFrame, roof: Roof) -> list[Finding]:
-    """A roof that is only the best rate seen."""
+    """A roof that is only the best rate seen, or was measured on more cores than the profile may have used."""
+    if Roof.MEASURED in (roof.gflops_source, roof.gbps_source):
+        detail = "A session with fewer threads cannot reach that, and its savings are then too high."
+        step = "To measure with as many threads as the session had, set OMP_NUM_THREADS."
+        return [Finding("info", "The roof was measured on all of NumPy's threads.", detail, step)]
     headline = "The hardware's limit is not known, so the roof is the best rate seen."
     detail = "The best operator is at that roof by definition, so the savings are too low if all are slow."
     step = "Pass --peak-gflops and --peak-gbps or, on the profiled CPU, --measure-peak."
@@ -89,6 +90,26 @@ def beyond_the_roof(table: pd.DataFrame, *, min_pct: float = 10) -> list[Finding
         return []
     detail = f"{listing(map(name, rows['op'].unique()))} would have to read from a cache, or else the roof is too low."
     return [Finding("warning", "Some operators pass the roof.", detail, "Check the peak rates against the hardware's.")]
+
+
+def _shapes(row: pd.Series) -> str:
+    output = row["output_type_shape"]
+    return f"input {name(row['input_type_shape'])}" + f" and output {name(output)}" * (output not in ("", UNKNOWN))
+
+
+def _advice(row: pd.Series) -> str:
+    """What suits this kind of operator under its bound."""
+    if row["kind"] == "attention":
+        caches = row["output_type_shape"].count("(") > 1  # It then writes its whole cache anew at each step.
+        return "Let the past and present cache share a buffer." if caches else "Try another attention backend."
+    if row["bound"] == "overhead":
+        return "Each call has too little work to fill the hardware. Give it more, or fuse it with its neighbours."
+    if row["bound"] == "compute":
+        return "Try a lower precision, or a library that is tuned for these sizes."
+    if row["kind"] not in ("matmul", "convolution") or "bmm" in row["op"]:
+        return "Fuse it with its neighbours, so that its data is moved only once."
+    quantised = row["precision"] in ("int8", "fp8") or re.search("NBits|int8", row["op"])
+    return "Batch, so that one read of the weights serves more inputs" + ("." if quantised else ", or quantise them.")
 
 
 def _source(roof: Roof) -> str:

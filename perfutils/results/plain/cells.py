@@ -7,9 +7,9 @@ from datetime import time as clock
 from typing import Any, NamedTuple
 
 from perfutils.results.tags import as_text
+from perfutils.words import COLOR_CODES
 
 _NOTHING = {"", "-", "--", "---", "–", "—", "n/a", "n.a.", "na", "#n/a", "<na>", "null", "none", "nat", "?", "\\n"}
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _INVISIBLE = {0xA0: " ", 0x202F: " ", 0x2009: " ", 0x200B: None, 0xFEFF: None, 0: None}
 _NUMBER = re.compile(
     r"""(?P<sign>[-+]?)
@@ -41,7 +41,7 @@ def text_of(cell: Any) -> str:
         if cell.isascii() and cell.isprintable():
             return cell.strip()
         whole = cell.encode("utf-8", "replace").decode()
-        return unicodedata.normalize("NFC", _COLOUR.sub("", whole)).translate(_INVISIBLE).strip()
+        return unicodedata.normalize("NFC", COLOR_CODES.sub("", whole)).translate(_INVISIBLE).strip()
     if isinstance(cell, bool):
         return "true" if cell else "false"
     if isinstance(cell, float):

@@ -1,5 +1,6 @@
 """From a file's tables to rows of the results table."""
 
+import shlex
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -22,10 +23,10 @@ from perfutils.results.plain.frames import frame_table
 from perfutils.results.plain.measurements import Kind, measurements_in
 from perfutils.results.plain.roles import Roles
 from perfutils.results.plain.table import Column, Options, Table, as_texts, combine, short
-from perfutils.results.plain.vocabulary import is_setting, key_of, metric_of, without_pool
+from perfutils.results.plain.vocabulary import is_measured, is_setting, key_of, metric_of, without_pool
 from perfutils.results.tags import BLANK, decode_tags, encode_tags
 from perfutils.results.units import conversion
-from perfutils.words import listing
+from perfutils.words import listing, number
 
 _BATCH = 20_000
 _FEW_VALUES = 6  # A column with fewer may be a setting that each run happened to change.
@@ -89,6 +90,7 @@ class _Part:
             "tags": self._mapping("tag", "tags"),
             "context": self._mapping("context", "context", self._blanks()),
         }
+        self._warn_of_swept_metrics(options)
         self.given = self._given_runs()
         sample = roles.one("sample")
         self.samples = roles.numbers(sample).with_point[sample.codes] if sample else None
@@ -101,7 +103,7 @@ class _Part:
         if (column := self.roles.one(name)) is None:
             return Column.constant(default, self.size)
         if name not in ("commit", "branch"):
-            self._point_out_twins(column)
+            self._warn_of_twins(column)
         if name == "benchmark" and "" in column.texts:
             column = self._without_gaps(column)
         return column.rewritten(lambda text: text or default)
@@ -116,7 +118,7 @@ class _Part:
         warn(f"{where}: is empty, so the row goes under the name above it, as does any other such row.")
         return Column(column.name, column.distinct, names[np.cumsum(named) - 1])
 
-    def _point_out_twins(self, column: Column) -> None:
+    def _warn_of_twins(self, column: Column) -> None:
         seen: dict[str, str] = {}
         for position, text in enumerate(column.texts):
             twin = seen.setdefault(" ".join(unicodedata.normalize("NFKC", text).casefold().rstrip(".").split()), text)
@@ -160,6 +162,28 @@ class _Part:
                     "as context. If each value is a benchmark of its own, name it in --tag-columns."
                 )
 
+    def _warn_of_swept_metrics(self, options: Options) -> None:
+        """A benchmark that takes each of some whole numbers equally often was set to them. Measurements never do.
+
+        Numbers that count up from 0 or 1 may as well number the repeats.
+        """
+        columns = (
+            [] if options.metric_columns or len(self.roles.columns["metric"]) < 2 else self.roles.columns["metric"]
+        )
+        for column in [one for one in columns if self.roles.numbers(one).whole and not is_measured(one.name)]:
+            series = combine(*(one.codes for name, one in self.labels.items() if name not in ("commit", "context")))
+            counts = np.bincount(combine(series, column.codes))
+            values = np.sort(self.roles.numbers(column).with_point)
+            is_counter = values[0] in (0, 1) and (np.diff(values) == 1).all() and len(values) > 2
+            is_crossed = len(counts) == len(values) * (series.max() + 1) and (counts == counts[0]).all()
+            if len(values) > 1 and is_crossed and counts[0] > 1 and not is_counter:
+                warn(
+                    f'{self.roles.table.place}: column "{short(column.name)}" looks like a setting, as it takes '
+                    f"{listing(map(number, values), 5)} equally often. It was read as a metric, so the runs "
+                    "of all those "
+                    f"are pooled. To keep them apart, pass --tag-columns {shlex.quote(column.name)}."
+                )
+
     def _blanks(self) -> list[Column]:
         """A column that lists each row's measurements that are left empty, if any are."""
         columns = [] if self.roles.one("metric name") else self.roles.columns["metric"]
@@ -191,7 +215,7 @@ class _Part:
             names.add(name)
             texts = column.texts if role == "context" else list(map(_setting, column.texts))
             if role == "tag":
-                self._point_out_twins(column)
+                self._warn_of_twins(column)
             is_own = key_of(column.name) == own_name
             for mapping, code in zip(mappings, column.codes[firsts].tolist(), strict=True):
                 text = texts[code]

@@ -12,7 +12,7 @@ from perfutils.errors import InputError
 from perfutils.notes import note, warn
 from perfutils.results.plain.cells import is_nothing
 from perfutils.results.plain.table import Column, Table, short
-from perfutils.results.times import YEAR_LAST, moment_of
+from perfutils.results.times import YEAR_LAST, parse_datetime
 
 CLOCK = re.compile(r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]\.?m\.?)? ?(z|utc|[-+]\d\d:?\d\d)?", re.IGNORECASE)
 _ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?"
@@ -22,7 +22,7 @@ def is_date(text: str) -> bool:
     """Whether `text` is plainly a date, as a bare number or a version such as 1.2.10 is not."""
     if re.fullmatch(r"[\d,]*\.?\d*|\d+\.\d+\.\d{1,3}", text) or not 6 <= len(text) <= 60:
         return False
-    return (moment_of(text) or moment_of(text, day_first=False)) is not None
+    return (parse_datetime(text) or parse_datetime(text, day_first=False)) is not None
 
 
 def read_times(table: Table, column: Column, day_first: bool | None) -> np.ndarray:
@@ -36,7 +36,7 @@ def read_times(table: Table, column: Column, day_first: bool | None) -> np.ndarr
     others, bad = column.among(np.isnat(times)), []
     day_first = _is_day_first(table, column, others, day_first)
     for position, text in others.items():
-        if moment := moment_of(text, day_first):
+        if moment := parse_datetime(text, day_first):
             times[position] = moment.replace(tzinfo=None)
         elif not is_nothing(text):
             bad.append(position)

@@ -142,7 +142,7 @@ def _of_column(
     if table.records is not None and not column.listed:
         wanted &= np.diff(table.records, prepend=-1) != 0
     rows = np.flatnonzero(wanted)
-    _tell_of_gaps(roles, column, said, passed)
+    _warn_of_gaps(roles, column, said, passed)
 
     nothing = Column.constant("", len(passed))
     metrics, units = roles.one("metric name") or nothing, (not unit and _unit_column(roles, name)) or nothing
@@ -172,7 +172,7 @@ def _of_column(
     return Measurements(rows, values[cells], codes, kinds)
 
 
-def _tell_of_gaps(roles: Roles, column: Column, said: np.ndarray, passed: np.ndarray) -> None:
+def _warn_of_gaps(roles: Roles, column: Column, said: np.ndarray, passed: np.ndarray) -> None:
     table, words = roles.table, roles.numbers(column).words
     blanks = [n for n, text in column.among(~said).items() if text]
     odd = [n for n, text in words.items() if not FAILURE.fullmatch(text)]

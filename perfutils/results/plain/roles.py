@@ -16,7 +16,7 @@ from perfutils.results.plain.dates import CLOCK, is_date
 from perfutils.results.plain.numbers import FAILURE, Numbers, numbers_in
 from perfutils.results.plain.table import Column, Options, Table, short
 from perfutils.results.plain.vocabulary import failure_in, is_measured, is_setting, key_of, metric_of
-from perfutils.results.times import moment_of
+from perfutils.results.times import parse_datetime
 
 
 class Roles:
@@ -45,6 +45,7 @@ class Roles:
         for column in left:
             role = self._role(column)
             self.columns["context" if measured and role == "metric" else role].append(column)
+        self._find_metric_names(asked)
         self._refuse_side_by_side()
 
     def one(self, role: str) -> Column | None:
@@ -62,6 +63,17 @@ class Roles:
         if column not in self._numbers:
             self._numbers[column] = numbers_in(column)
         return self._numbers[column]
+
+    def _find_metric_names(self, asked: set[str]) -> None:
+        """Beside a lone column of bare numbers, cells such as wall_ms and rss_mb name the metrics, under any header."""
+        values = self.columns["metric"]
+        if self.columns["metric name"] or len(values) != 1 or metric_of(values[0].name)[1]:
+            return
+        for column in self.columns["tag"]:
+            if key_of(column.name) not in asked and len(some := _some(column)) > 1 and all(map(is_measured, some)):
+                self.columns["tag"].remove(column)
+                self.columns["metric name"].append(column)
+                return
 
     def _refuse_side_by_side(self) -> None:
         """A second column of names, with a gap or the same header, starts another table whose rows are not these."""
@@ -95,7 +107,7 @@ class Roles:
             some = _some(column)
             if key == "time" and not any(map(is_date, some)):
                 return self._counts_days(column)
-            return any(map(moment_of, some)) or not (self._is_numeric(column) or all(map(CLOCK.fullmatch, some)))
+            return any(map(parse_datetime, some)) or not (self._is_numeric(column) or all(map(CLOCK.fullmatch, some)))
         if role == "sample":
             return self._is_whole(column) and not self.numbers(column).words
         if role in ("metric name", "error"):
@@ -108,7 +120,7 @@ class Roles:
         """Whether bare numbers under "time" are dates: all since 2010, and beside something else that is measured."""
         if not self._is_numeric(column) or self.numbers(column).units:
             return False
-        if not all((moment := moment_of(text)) and 2010 <= moment.year < 2040 for text in column.texts if text):
+        if not all((moment := parse_datetime(text)) and 2010 <= moment.year < 2040 for text in column.texts if text):
             return False
         others = [one for one in self.table.columns if one is not column and self._is_numeric(one)]
         if not any(self._by_name(one) is None and key_of(one.name) not in ("run", "sample") for one in others):
@@ -116,7 +128,7 @@ class Roles:
         first = _some(column)[0]
         warn(
             f'{self.table.place}, column "{column.name}": read numbers such as {first} as dates '
-            f'({moment_of(first):%Y-%m-%d}). If they are durations, put their unit in the name: "time (ms)".'
+            f'({parse_datetime(first):%Y-%m-%d}). If they are durations, put their unit in the name: "time (ms)".'
         )
         return True
 

@@ -1,6 +1,6 @@
 """A table with named columns, wherever it came from. Each distinct cell is kept, and so parsed, only once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from perfutils.errors import InputError
 from perfutils.results.plain.cells import text_of
 
 
@@ -21,6 +22,13 @@ class Options:
     decimal_comma: bool | None = None
     tag_columns: tuple[str, ...] = ()
     metric_columns: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, day_first: bool, month_first: bool, decimal_comma: bool | None, *columns: Iterable[str]) -> "Options":
+        """From the flags of these names. `columns` are the tag columns, then the metric columns."""
+        if day_first and month_first:
+            raise InputError("--day-first and --month-first contradict each other. Pass one.")
+        return cls(day_first if day_first or month_first else None, decimal_comma, *map(tuple, columns))
 
 
 @dataclass(eq=False)

@@ -13,7 +13,7 @@ from perfutils.formats.base import File
 from perfutils.formats.executorch import Group, checked, groups_in
 from perfutils.notes import note, warn
 from perfutils.results import parse_time
-from perfutils.results.times import moment_of
+from perfutils.results.times import parse_datetime
 from perfutils.services.hud import ADDRESSES, Hud
 
 TIME_KEYS = ("metadata_info.timestamp", "granularity_bucket")
@@ -115,7 +115,7 @@ def _checked(reply: list[Any], hud: Hud) -> list[Group]:
 
 def _within(tables: list[Group], start: datetime | None, end: datetime | None) -> list[Group]:
     def moment(row: dict[str, Any]) -> datetime | None:
-        return moment_of(str(next((row[key] for key in TIME_KEYS if row.get(key)), "")))
+        return parse_datetime(str(next((row[key] for key in TIME_KEYS if row.get(key)), "")))
 
     def is_inside(row: dict[str, Any]) -> bool:
         return (time := moment(row)) is not None and (start is None or start <= time) and (end is None or time < end)

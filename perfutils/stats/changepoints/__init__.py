@@ -11,8 +11,17 @@ from numpy.typing import ArrayLike
 
 from perfutils.errors import InputError
 from perfutils.stats.changepoints.jumps import JUMP_SIGMAS, find_jumps, is_jump
-from perfutils.stats.changepoints.robust import MIN_LEVEL, REACH, Floats, inflation, is_large, level, spread, winsorized
 from perfutils.stats.changepoints.shifts import find_shifts, shift_strength, threshold
+from perfutils.stats.robust import (
+    MAX_WINDOW,
+    MIN_LEVEL,
+    Floats,
+    interquartile_mean,
+    is_large,
+    robust_sd,
+    variance_inflation,
+    winsorized,
+)
 from perfutils.stats.rules import RULES
 
 __all__ = ["find_change_points"]
@@ -57,9 +66,10 @@ def find_edges(x: Floats) -> list[int]:
         return [0, len(x)]
     x = np.log(x) if x.min() > 0 else x.copy()  # Noise grows with the level.
     jumps, needed = find_jumps(x), threshold(len(x))
-    if jumps and len(x) - jumps[-1] >= 2 * MIN_LEVEL:
-        # A fix that is three runs old stands out only from the level that it ends.
-        jumps += [jumps[-1] + cut for cut in find_jumps(x[jumps[-1] :])]
+    # A fix that is three runs old stands out only from the level that it ends, even if it has been undone since.
+    for start, stop in pairwise([*jumps[-2:], len(x)]):
+        if stop - start >= 2 * MIN_LEVEL:
+            jumps = sorted([*jumps, *(start + cut for cut in find_jumps(x[start:stop]))])
     shifts = [a + cut for a, b in pairwise([0, *jumps, len(x)]) for cut in find_shifts(x[a:b], needed)]
     if not jumps and not shifts:
         return [0, len(x)]
@@ -92,13 +102,17 @@ def find_edges(x: Floats) -> list[int]:
 def large_edges(x: Floats, edges: list[int], min_change_pct: float) -> list[int]:
     """The numbers of the edges at which the level moves by at least `min_change_pct`."""
     pairs = {i: sides(x, edges, i) for i in range(1, len(edges) - 1)}
-    return [i for i, (before, after) in pairs.items() if is_large(level(before), level(after), min_change_pct)]
+    return [
+        i
+        for i, (before, after) in pairs.items()
+        if is_large(interquartile_mean(before), interquartile_mean(after), min_change_pct)
+    ]
 
 
 def sides(x: Floats, edges: list[int], i: int) -> tuple[Floats, Floats]:
     """The points of the levels just before and just after edge `i`."""
     at = edges[i]
-    return x[max(edges[i - 1], at - REACH) : at], x[at : min(edges[i + 1], at + REACH)]
+    return x[max(edges[i - 1], at - MAX_WINDOW) : at], x[at : min(edges[i + 1], at + MAX_WINDOW)]
 
 
 def cut_losses(before: Floats, after: Floats) -> Floats:
@@ -106,8 +120,8 @@ def cut_losses(before: Floats, after: Floats) -> Floats:
 
     No spike pulls harder than an ordinary point on the wrong side.
     """
-    old, new = level(before), level(after)
-    gap, noise = abs(new - old), spread(np.concatenate([before - old, after - new]))
+    old, new = interquartile_mean(before), interquartile_mean(after)
+    gap, noise = abs(new - old), robust_sd(np.concatenate([before - old, after - new]))
     towards_new = (np.concatenate([before, after]) - (old + new) / 2) * np.sign(new - old)
     losses = np.concatenate([[0], np.cumsum(np.clip(towards_new, -gap / 2 - noise, gap / 2 + noise))])
     return (losses - losses[len(before)]) * gap / max(noise**2, 1e-6 * gap**2, 1e-300)
@@ -128,7 +142,7 @@ def _best_move(before: Floats, after: Floats) -> int:
 def _support(x: Floats, edges: list[int], i: int, abrupt: bool, needed: float) -> float:
     """The evidence for edge `i` as a share of what it needs: under 1, it should go."""
     before, after = sides(x, edges, i)
-    old, new = level(before), level(after)
+    old, new = interquartile_mean(before), interquartile_mean(after)
     if _transient(x, edges, i):
         return 0.0
     middle, way = old / 2 + new / 2, np.sign(new - old)
@@ -137,11 +151,11 @@ def _support(x: Floats, edges: list[int], i: int, abrupt: bool, needed: float) -
     if abrupt and is_jump(before, after):
         return np.inf
     residuals = np.concatenate([before - old, after - new])
-    if abs(new - old) <= MIN_SIGMAS * spread(residuals):
+    if abs(new - old) <= MIN_SIGMAS * robust_sd(residuals):
         return 0.0
     support = shift_strength(np.concatenate([before, after]), len(before)) / (RETEST * needed)
     if (n := len(residuals)) < SHORT and (residuals := winsorized(residuals)).any():
-        variance = float(residuals @ residuals) / (n - 2) * inflation(residuals)
+        variance = float(residuals @ residuals) / (n - 2) * variance_inflation(residuals)
         t_squared = (new - old) ** 2 * len(before) * len(after) / n / max(variance, 1e-300)
         support = min(support, t_squared / (needed * (1 + 8 / (n - 2))))  # Student's tails are that much longer.
     return support
@@ -150,16 +164,36 @@ def _support(x: Floats, edges: list[int], i: int, abrupt: bool, needed: float) -
 def _transient(x: Floats, edges: list[int], i: int) -> tuple[slice, float] | None:
     """The points on one side of edge `i` that are no level of their own, and the level that they belong with."""
     before, after = sides(x, edges, i)
-    if i > 1 and len(before) <= BRIEF and _belongs(before, level(after), far=level(sides(x, edges, i - 1)[0])):
-        return slice(edges[i - 1], edges[i]), level(after)
-    if i < len(edges) - 2 and len(after) <= BRIEF and _belongs(after, level(before), level(sides(x, edges, i + 1)[1])):
-        return slice(edges[i], edges[i + 1]), level(before)
+    if (
+        i > 1
+        and len(before) <= BRIEF
+        and not _is_revert(x, edges, i - 1)
+        and _belongs(before, interquartile_mean(after), far=interquartile_mean(sides(x, edges, i - 1)[0]))
+    ):
+        return slice(edges[i - 1], edges[i]), interquartile_mean(after)
+    if (
+        i < len(edges) - 2
+        and len(after) <= BRIEF
+        and not _is_revert(x, edges, i)
+        and _belongs(after, interquartile_mean(before), interquartile_mean(sides(x, edges, i + 1)[1]))
+    ):
+        return slice(edges[i], edges[i + 1]), interquartile_mean(before)
     return None
+
+
+def _is_revert(x: Floats, edges: list[int], i: int) -> bool:
+    """Whether the level from edge `i` on is, run for run, back within the range of the one before last."""
+    if i < 2:
+        return False
+    (earlier, last), own = sides(x, edges, i - 1), x[edges[i] : edges[i + 1]]
+    reach = np.ptp(earlier)
+    is_apart = len(last) > BRIEF and np.abs(last - interquartile_mean(earlier)).min() > JUMP_SIGMAS * reach
+    return bool(is_apart and np.abs(own - interquartile_mean(earlier)).max() <= reach)
 
 
 def _belongs(points: Floats, near: float, far: float) -> bool:
     """Whether a few points between two levels are a burst or a way through, and nearer the `near` one."""
-    own = level(points)
+    own = interquartile_mean(points)
     if abs(own - near) > abs(own - far):
         return False
     turns_back = (own - near) * (own - far) > 0

@@ -9,8 +9,8 @@ import numpy as np
 from perfutils.stats.causes import context_change_at
 from perfutils.stats.changepoints import cut_losses, sides
 from perfutils.stats.changepoints.jumps import JUMP_SIGMAS
-from perfutils.stats.changepoints.robust import MIN_LEVEL, MIN_RAMP, REACH, Floats, level, spread
-from perfutils.stats.intervals import LEVEL, two_sided
+from perfutils.stats.robust import MAX_WINDOW, MIN_LEVEL, MIN_RAMP, Floats, interquartile_mean, robust_sd
+from perfutils.stats.significance import ALPHA, two_sided
 
 PLAUSIBLE = 4.0  # A change may be anywhere that fits at most this much worse, in log-likelihood.
 CONTEXT_LOG_ODDS = 8.0  # A change of context, such as the model's hash, counts this much for its place.
@@ -29,9 +29,9 @@ class Commits:
             x, sizes = np.log(values) if values.min() > 0 else values, np.diff(np.r_[starts, len(values)])
             ordered = x[np.lexsort((x, self.of_run))]
             self.medians = (ordered[starts + sizes // 2] + ordered[starts + (sizes - 1) // 2]) / 2
-            self.run_scatter = 1.25 * spread(np.diff(x)[same]) / np.sqrt(2 * sizes.mean())  # Of a median.
+            self.run_scatter = 1.25 * robust_sd(np.diff(x)[same]) / np.sqrt(2 * sizes.mean())  # Of a median.
 
-    def chance(self, start: int, cut: int, stop: int) -> float:
+    def p_value(self, start: int, cut: int, stop: int) -> float:
         """The p-value of a change at `cut`, between the runs from `start` and those up to `stop`, counting commits.
 
         It is 0 unless the other commits scatter clearly more than their runs explain.
@@ -39,7 +39,10 @@ class Commits:
         if not self.usable:
             return 0.0
         first, last_old, first_new, last = self.of_run[[start, cut - 1, cut, stop - 1]]
-        before, after = self.medians[max(0, last_old - REACH) : last_old + 1], self.medians[first_new:][:REACH]
+        before, after = (
+            self.medians[max(0, last_old - MAX_WINDOW) : last_old + 1],
+            self.medians[first_new:][:MAX_WINDOW],
+        )
         steps = np.sort(np.abs(np.r_[np.diff(before), np.diff(after)]))
         steps = steps[steps <= 6 * steps[len(steps) // 2]]  # The rest are real changes.
         scatter = np.sqrt(np.mean(steps**2) / 2)
@@ -51,7 +54,7 @@ class Commits:
 
     def explains(self, chance: float) -> bool:
         """Whether some commit would be expected to give this p-value."""
-        return bool(chance * (self.of_run[-1] + 1) >= LEVEL / 2)
+        return bool(chance * (self.of_run[-1] + 1) >= ALPHA / 2)
 
 
 def robust_cut_losses(before: Floats, after: Floats) -> Floats:
@@ -66,9 +69,9 @@ def robust_cut_losses(before: Floats, after: Floats) -> Floats:
 
 def early_runs(before: Floats, after: Floats) -> int:
     """How many of the last runs `before` a change have clearly set out for the new level, as on a quick ramp."""
-    old, new = level(before), level(after)
+    old, new = interquartile_mean(before), interquartile_mean(after)
     gone = (before - old) * np.sign(new - old)
-    far = max(JUMP_SIGMAS * spread(before - old), abs(new - old) / 20)
+    far = max(JUMP_SIGMAS * robust_sd(before - old), abs(new - old) / 20)
     for runs in range(min(len(before) - MIN_LEVEL, MIN_RAMP), 0, -1):
         if gone[-runs:].min() > max(far, 2 * gone[:-runs].max()):
             return runs
@@ -77,8 +80,8 @@ def early_runs(before: Floats, after: Floats) -> int:
 
 def move_to_blame(before: Floats, after: Floats) -> int:
     """How far to move a step that took several runs: back to the start of a ramp, or on past a small first step."""
-    old, new = level(before), level(after)
-    if abs(new - old) <= 2 * JUMP_SIGMAS * spread(before - old):
+    old, new = interquartile_mean(before), interquartile_mean(after)
+    if abs(new - old) <= 2 * JUMP_SIGMAS * robust_sd(before - old):
         return 0
     gone = (np.r_[before[-1], after] - old) / (new - old)
     for late in range(1, min(MIN_LEVEL, len(after) - MIN_LEVEL + 1)):
@@ -107,9 +110,9 @@ def align_edges(x: Floats, edges: list[int], commits: Commits, contexts: np.ndar
         if choices := clues or ([] if cut in places else list(plausible)):
             edges[i] = start + int(min(choices, key=lambda place: losses[place]))
 
-    chances = [0.0, *(commits.chance(*edges[i - 1 : i + 2]) for i in range(1, len(edges) - 1)), 0.0]
-    while commits.explains(chances[i := int(np.argmax(chances))]):
-        del edges[i], chances[i]
+    p_values = [0.0, *(commits.p_value(*edges[i - 1 : i + 2]) for i in range(1, len(edges) - 1)), 0.0]
+    while commits.explains(p_values[i := int(np.argmax(p_values))]):
+        del edges[i], p_values[i]
         for near_by in range(max(1, i - 1), min(i + 1, len(edges) - 1)):
-            chances[near_by] = commits.chance(*edges[near_by - 1 : near_by + 2])
+            p_values[near_by] = commits.p_value(*edges[near_by - 1 : near_by + 2])
     return edges

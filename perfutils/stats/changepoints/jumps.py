@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from perfutils.stats.changepoints.robust import MIN_LEVEL, REACH, Floats, level, spread
+from perfutils.stats.robust import MAX_WINDOW, MIN_LEVEL, Floats, interquartile_mean, robust_sd
 
 Counts = NDArray[np.int64]
 
@@ -19,8 +19,8 @@ JUMP_SIGMAS = 5.0  # Noise alone, even correlated noise, does not move this far 
 STAIR_SIGMAS = 4.0  # Enough to propose a step that others crowd. It is tested again with the rest.
 LOG_ODDS = 2.0  # How surprising the points' order must be, beyond what searching the series explains.
 
-_EXTENTS = np.array([3, 4, 5, 6, 8, 12, 5, 24, 32, 64, 128, REACH])
-_LOG_FACTORIAL = np.array([math.lgamma(n + 1) for n in range(2 * REACH + 1)])
+_EXTENTS = np.array([3, 4, 5, 6, 8, 12, 16, 24, 32, 64, 128, MAX_WINDOW])  # The window sizes tried on each side.
+_LOG_FACTORIAL = np.array([math.lgamma(n + 1) for n in range(2 * MAX_WINDOW + 1)])
 _FEW, _NEAR = 12, 8
 _BATCH = 256  # Candidates scored at once, which bounds the memory.
 
@@ -62,25 +62,25 @@ def is_jump(before: Floats, after: Floats) -> bool:
     """Whether two stretches lie far apart, as wholes or where they meet: either may drift, or hide another level."""
     if _are_apart(before, after):
         return True
-    gap = abs(level(after[:_NEAR]) - level(before[-_NEAR:]))
+    gap = abs(interquartile_mean(after[:_NEAR]) - interquartile_mean(before[-_NEAR:]))
     # From one point to the next, noise is √2 times as large, and drift and other levels hardly show.
-    noise = max(spread(np.diff(before)), spread(np.diff(after)))
+    noise = max(robust_sd(np.diff(before)), robust_sd(np.diff(after)))
     return max(len(before), len(after)) > _FEW and gap > JUMP_SIGMAS * noise
 
 
 def _is_stair(before: Floats, after: Floats) -> bool:
-    old, new = level(before), level(after)
-    return abs(new - old) > STAIR_SIGMAS * spread(np.concatenate([before - old, after - new]))
+    old, new = interquartile_mean(before), interquartile_mean(after)
+    return abs(new - old) > STAIR_SIGMAS * robust_sd(np.concatenate([before - old, after - new]))
 
 
 def _are_apart(before: Floats, after: Floats) -> bool:
     """Judged by the noise of the longer stretch, since the shorter may be an unsteady burst."""
-    old, new = level(before), level(after)
+    old, new = interquartile_mean(before), interquartile_mean(after)
     if max(len(before), len(after)) >= _FEW:
-        return abs(new - old) > JUMP_SIGMAS * spread(before - old if len(before) >= len(after) else after - new)
+        return abs(new - old) > JUMP_SIGMAS * robust_sd(before - old if len(before) >= len(after) else after - new)
     # A few points often agree by luck. Both sides are needed, and a margin like that of Student's t.
     both = np.concatenate([before - old, after - new])
-    return abs(new - old) > JUMP_SIGMAS * spread(both) * len(both) / (len(both) - MIN_LEVEL)
+    return abs(new - old) > JUMP_SIGMAS * robust_sd(both) * len(both) / (len(both) - MIN_LEVEL)
 
 
 def _crossings(x: Floats) -> tuple[Counts, Floats, Floats]:
@@ -100,15 +100,15 @@ def _persistence(x: Floats, places: Counts, midpoints: Floats, signs: Floats) ->
 
     Each point is only "across the midpoint" or not, so this is Fisher's exact test, for every pair of extents.
     """
-    first, last = places[0] - REACH, places[-1] + REACH
+    first, last = places[0] - MAX_WINDOW, places[-1] + MAX_WINDOW
     padded = np.full(last - first, np.nan)
     padded[max(0, -first) : len(x) - first] = x[max(0, first) : last]
-    windows = sliding_window_view(padded, 2 * REACH)[places - places[0]]
+    windows = sliding_window_view(padded, 2 * MAX_WINDOW)[places - places[0]]
     across = (windows - midpoints[:, None]) * signs[:, None] > 0
     n_old = np.minimum(_EXTENTS, places[:, None])[:, :, None]
     n_new = np.minimum(_EXTENTS, len(x) - places[:, None])[:, None, :]
-    k_old = across[:, REACH - 1 :: -1].cumsum(axis=1)[:, _EXTENTS - 1, None]
-    k_new = across[:, REACH:].cumsum(axis=1)[:, None, _EXTENTS - 1]
+    k_old = across[:, MAX_WINDOW - 1 :: -1].cumsum(axis=1)[:, _EXTENTS - 1, None]
+    k_new = across[:, MAX_WINDOW:].cumsum(axis=1)[:, None, _EXTENTS - 1]
     odds = _log_ways(n_old + n_new, k_old + k_new) - _log_ways(n_old, k_old) - _log_ways(n_new, k_new)
     odds -= np.log(len(x) - n_old - n_new + 1)  # The places at which such a pattern could have turned up.
     odds[(4 * k_old > n_old) | (4 * k_new < 3 * n_new)] = -np.inf

@@ -9,13 +9,13 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import ndtri
 
-from perfutils.stats.changepoints.robust import MIN_LEVEL, REACH, Floats, inflation
+from perfutils.stats.robust import MAX_WINDOW, MIN_LEVEL, Floats, variance_inflation
 
 MARGIN = 6.5  # A split needs t² of 2 ln n, which the best of n places reaches by chance, plus this.
 WINDOW_MARGIN = 8.0  # A window has two ends to choose, so it needs this much more.
 LOCAL_FACTOR = 1.8  # A cut judged by a few points near it sees little autocorrelation, so it needs this many times t².
 
-_BLOCK = 8 * REACH  # Longer stretches are searched in overlapping blocks, so that time grows in step with length.
+_BLOCK = 8 * MAX_WINDOW  # Longer stretches are searched in overlapping blocks, so that time grows in step with length.
 
 
 def threshold(points: int) -> float:
@@ -27,7 +27,7 @@ def find_shifts(x: Floats, needed: float) -> list[int]:
     """Positions that split `x` into stretches with no shift left whose t² reaches `needed`."""
     cuts: list[int] = []
     for core in range(0, len(x), _BLOCK):
-        found, pending = [], [(max(0, core - REACH), min(len(x), core + _BLOCK + REACH))]
+        found, pending = [], [(max(0, core - MAX_WINDOW), min(len(x), core + _BLOCK + MAX_WINDOW))]
         while pending:
             start, stop = pending.pop()
             if inner := [start + cut for cut in _split(x[start:stop], needed)]:
@@ -35,8 +35,8 @@ def find_shifts(x: Floats, needed: float) -> list[int]:
                 pending += pairwise([start, *inner, stop])
         # Both blocks may propose a change near their seam, since neither must miss it. The spare one is pruned later.
         for cut in sorted(found):
-            if core - REACH // 2 <= cut < core + _BLOCK + REACH // 2 and all(
-                abs(cut - other) >= MIN_LEVEL for other in cuts[-REACH:]
+            if core - MAX_WINDOW // 2 <= cut < core + _BLOCK + MAX_WINDOW // 2 and all(
+                abs(cut - other) >= MIN_LEVEL for other in cuts[-MAX_WINDOW:]
             ):
                 cuts.append(cut)
     return sorted(cuts)
@@ -95,4 +95,4 @@ def _strength(scores: Floats, start: int, stop: int) -> float:
     residuals = scores + total / (n - inside)
     residuals[start:stop] = scores[start:stop] - total / inside
     explained = total**2 * n / (inside * (n - inside))
-    return (n - 2) * explained / (float(residuals @ residuals) + 1e-9) / inflation(residuals)
+    return (n - 2) * explained / (float(residuals @ residuals) + 1e-9) / variance_inflation(residuals)

@@ -1,6 +1,7 @@
 """Line up the runs of a baseline and a candidate, and list what cannot be compared by its values."""
 
 from collections import Counter, defaultdict
+from pathlib import PurePath
 
 import numpy as np
 import pandas as pd
@@ -10,13 +11,13 @@ from perfutils.notes import note, warn
 from perfutils.results import IDENTITY, SERIES, runs_table, spread_failures
 from perfutils.results.columns import RUN_KEY, group_ids, map_text
 from perfutils.results.narrowing import with_units_apart
-from perfutils.results.operators import is_operator_time, operator_times
+from perfutils.results.operators import is_operator_time, operator_times, without_operators
 from perfutils.results.order import in_history_order
-from perfutils.results.tags import BLANK, CUT_SHORT, decode_tags
+from perfutils.results.tags import BLANK, CUT_SHORT, decode_tags, encode_tags
 from perfutils.stats.causes import context_changes
-from perfutils.stats.checks import checked_rows, name_series, zeros_as_failures
 from perfutils.stats.effects import SIDES
 from perfutils.stats.rules import RULES, Rules
+from perfutils.stats.selection import checked_rows, name_series, zeros_as_failures
 
 NAMED = [*SERIES, "unit", "series"]
 MAX_HISTORY = 200  # Older runs say little about today's noise.
@@ -28,8 +29,8 @@ def pair_runs(
     """One runs table from tables of results or runs, with `role` (baseline, candidate or history) and `series`.
 
     Where each side has just one benchmark name, backend, device, OS, pool or set of tags, the two pair up whatever
-    they are called. With no `metric`, all are kept but incidental ones. Operator times stay, with an `op`
-    and no `series`. The other columns are those of `read_runs`.
+    they are called, and `stands_in` says that two benchmarks did so. With no `metric`, all are kept but incidental
+    ones. Operator times stay, with an `op` and no `series`. The other columns are those of `read_runs`.
     """
     tables = {"baseline": runs_table(baseline), "candidate": runs_table(candidate)}
     same = [*RUN_KEY, "time", "source", "value"]
@@ -50,6 +51,9 @@ def pair_runs(
     runs = pd.concat([spread_failures(runs[current].reset_index(drop=True)), past], ignore_index=True)
     runs["series"] = name_series(runs)
     _require_overlap(runs)
+    runs["stands_in"] = "benchmark" in renames["baseline"] and not all(
+        map(_is_named_by_file, (tables[s] for s in SIDES))
+    )
     runs["run"] = runs["run"].str.replace(r"^\w+:", "", regex=True)
     return pd.concat([runs, operators], ignore_index=True)
 
@@ -137,7 +141,24 @@ def _pairing_names(baseline: pd.DataFrame, candidate: pd.DataFrame) -> dict[str,
             old_names[column], new_names[column] = {old: name}, {new: name}
             say = note if column == "benchmark" else warn
             say(f"The sides were paired although they differ in {column}: {old or 'none'} against {new or 'none'}.")
+    olds, news = (
+        [decode_tags(text) for text in without_operators(side)["tags"].unique()] for side in (baseline, candidate)
+    )
+    for tag in sorted(olds[0]) if olds and "tags" not in old_names else ():
+        before, after = ({tags.get(tag, "") for tags in side} for side in (olds, news))
+        if len(before) == len(after) == 1 and before != after:
+            warn(f"The sides were paired although they differ in {tag}: {min(before)} against {min(after) or 'none'}.")
+            for names, side in ((old_names, olds), (new_names, news)):
+                renamed = names.setdefault("tags", {encode_tags(tags): encode_tags(tags) for tags in side})
+                renamed.update({text: encode_tags(decode_tags(new) | {tag: ""}) for text, new in renamed.items()})
     return {"baseline": old_names, "candidate": new_names, "history": old_names}
+
+
+def _is_named_by_file(side: pd.DataFrame) -> bool:
+    return all(
+        not name or PurePath(source).name.startswith(name)
+        for name, source in side[["benchmark", "source"]].drop_duplicates().to_numpy()
+    )
 
 
 def _with_lost_series(runs: pd.DataFrame) -> pd.DataFrame:
@@ -173,5 +194,6 @@ def _require_overlap(runs: pd.DataFrame) -> None:
     if not old.isin(new).any():
         raise InputError(
             f"the sides have no series in common. The baseline has {'; '.join(old[:3]) or 'none'}. "
-            f"The candidate has {'; '.join(new[:3]) or 'none'}. Pick one of each with --models, or pass --ignore-tags."
+            f"The candidate has {'; '.join(new[:3]) or 'none'}. Pick one of each with --models, or name the tag "
+            "that differs in --ignore-tags."
         )

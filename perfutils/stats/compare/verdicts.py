@@ -20,7 +20,7 @@ _COLUMNS = [
     *("baseline", "candidate", "change_pct", "ci_low_pct", "ci_high_pct", "basis", "verdict", "worth_rerun"),
     *("runs_needed", "baseline_runs", "candidate_runs", "p_value", "p_adjusted", "timer_step", "higher_is_better"),
     *("baseline_commit", "candidate_commit", "series", "spikes", "direction_known", "tolerance_pct", "budget"),
-    *("gated", "family"),
+    *("gated", "family", "stands_in"),
 ]
 
 
@@ -37,7 +37,7 @@ def compare_runs(
     `rules`, if given, has the tolerance.
     """
     rules = rules or replace(RULES, tolerance_pct=tolerance_pct)
-    runs = apply_policy(runs, policy.rising(higher_is_better))
+    runs = apply_policy(runs, policy.with_higher_is_better(higher_is_better))
     return rank_verdicts(judge(estimate_effects(runs, rules), rules), runs)
 
 
@@ -48,12 +48,13 @@ def rank_verdicts(verdicts: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
     `ci_high_pct`, `basis`, `baseline_runs`, `candidate_runs`, `spikes`, `p_value` and `timer_step` from
     `estimate_effects`; `verdict`, `p_adjusted`, `worth_rerun` and `runs_needed` from `judge`; `higher_is_better`,
     `direction_known`, `tolerance_pct`, `budget`, `gated` and `family` from `apply_policy`; and `baseline_commit` and
-    `candidate_commit`, where a side's runs share one.
+    `candidate_commit`, where a side's runs share one; and `stands_in` from `pair_runs`.
     """
     table = verdicts.copy()
     for side in SIDES:
         commits = runs[(runs["role"] == side) & runs["value"].notna()].groupby("series")["commit"]
         table[f"{side}_commit"] = table["series"].map(commits.first().where(commits.nunique() == 1, "")).astype(str)
+    table["stands_in"] = "stands_in" in runs and runs["stands_in"].eq(True).any()
     main = table["series"].isin(results.select_metric(table)["series"])
     rank = table["verdict"].map(VERDICTS.index).astype(int)
     order = np.lexsort([table["series"].rank(), -table["change_pct"].abs(), ~main, rank])
@@ -92,6 +93,11 @@ def compare_checks(
             new, "failure", np.where(reason != "", "accepted", ""), reason.mask(reason == "", new["candidate_error"])
         )
     )
+    if "missing" in policy.fail_on:
+        parts.append(
+            checks_of(comparison[comparison["stands_in"]], "missing", detail="another benchmark ran in its place")
+        )
+    parts.append(checks_of(fails_more(failures), "inconclusive", detail="it fails more often, which may be chance"))
     identity = results.IDENTITY
     lost = failures[failures["status"] != "new"].merge(
         comparison[identity].drop_duplicates(), how="left", indicator=True
@@ -112,6 +118,12 @@ def compare_checks(
         ]
         parts += [budget_checks(fresh, fresh["value"])] if "budget" in fresh else []
     return join_checks(*parts)
+
+
+def fails_more(failures: pd.DataFrame) -> pd.DataFrame:
+    """The rows of `compare_failures` that fail on both sides, and more often in the candidate."""
+    old, new = (failures[f"{side}_failures"] / failures[f"{side}_runs"] for side in SIDES)
+    return failures[(failures["status"] == "still failing") & (new > old)]
 
 
 def compare_causes(runs: pd.DataFrame, comparison: pd.DataFrame) -> pd.DataFrame:

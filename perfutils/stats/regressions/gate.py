@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 
 from perfutils.notes import warn
-from perfutils.stats.changepoints.robust import MIN_LEVEL
 from perfutils.stats.gate import acceptance, budget_checks, checks_of, join_checks
 from perfutils.stats.policy import POLICY, Acceptance, Policy, is_commit
-from perfutils.stats.regressions.series import MIN_RUNS
+from perfutils.stats.regressions.series import MIN_HISTORY_RUNS
 from perfutils.stats.rules import RULES, Rules
-from perfutils.stats.verdicts import benjamini_hochberg
+from perfutils.stats.significance import benjamini_hochberg
 from perfutils.words import short_commit
 
 STATES = ["fail", "old", "weak", "start-up", "not gated", "accepted", "recovered", ""]  # The most urgent first.
@@ -54,7 +53,7 @@ def judge_alerts(
 
     def judged(rows: pd.DataFrame, bad: pd.Series, entries: Iterable[Acceptance]) -> pd.DataFrame:
         family = about["family"].reindex(rows["series"]).to_numpy()
-        reason = acceptance(rows, _suspects(rows), entries).where(bad, "")
+        reason = acceptance(rows, _suspects(rows, whole=True), entries).where(bad, "")
         age = rows["commits_since"] + missed.reindex(rows["series"], fill_value=0).to_numpy()
         states = {
             "": ~bad,
@@ -66,7 +65,7 @@ def judge_alerts(
             "weak": np.zeros(len(rows), bool),
         }
         # An accepted change is as real as before, and vouches for the others. Spikes have had their own test.
-        tested = bad & ~states["recovered"] & ~states["old"] & (rows.get("runs_after", MIN_LEVEL) >= MIN_LEVEL)
+        tested = bad & ~states["recovered"] & ~states["old"] & ~rows.get("beyond_spikes", np.zeros(len(rows), bool))
         for name, number in tests.iterrows() if "p_value" in rows else ():
             part = np.flatnonzero(tested & (family == name))
             states["weak"][part] = ~_discoveries(rows.take(part), number["sum"], number["count"], rules)
@@ -112,7 +111,7 @@ def history_checks(
         ("missing", "it has no run where one was due"): series["overdue"],
         ("unchecked", "it never worked"): among(outages, "status == 'never worked'"),
         ("unchecked", "its newest run failed, which is usual"): among(outages, "status == 'flaky'"),
-        ("unchecked", f"it has fewer than {MIN_RUNS} runs"): ~series["checked"],
+        ("unchecked", f"it has fewer than {MIN_HISTORY_RUNS} runs"): ~series["checked"],
         ("unchecked", "it is not known which way is better"): among(
             changes, f"verdict == 'changed' and not is_recovery and commits_since <= {rules.recent}"
         ),
@@ -142,12 +141,22 @@ def _discoveries(rows: pd.DataFrame, places: float, series: float, rules: Rules)
     return real
 
 
-def _suspects(rows: pd.DataFrame) -> list[str]:
-    """The commits that can explain each row. A change's place may move a little as runs arrive, so all count."""
-    named = rows.reindex(columns=["commit_after", "event_commit", "suspects"], fill_value="")
+def _suspects(rows: pd.DataFrame, whole: bool = False) -> list[str]:
+    """The commits that can explain each row. A change's place may move a little as runs arrive, so all count.
+
+    With `whole`, only those that can explain all of it.
+    """
+    named = rows.reindex(columns=["commit_after", "event_commit", "suspects", "reached_at"], fill_value="")
     if "event" in rows:
         named["others"] = rows.groupby("event")["commit_after"].transform(lambda commits: " ".join(commits.unique()))
-    return [" ".join(filter(None, dict.fromkeys(names))) for names in named.to_numpy()]
+    short = rows["short_at"] if whole and "short_at" in rows else [""] * len(rows)
+    return [_without(names, too_early) for names, too_early in zip(named.to_numpy(), short, strict=True)]
+
+
+def _without(names: Iterable[str], others: str) -> str:
+    """Both have spaces between their commits."""
+    left_out = set(others.split())
+    return " ".join(word for name in dict.fromkeys(names) for word in name.split() if word not in left_out)
 
 
 def _warn_of_idle(accepted: Iterable[Acceptance], *alerts: pd.DataFrame) -> None:

@@ -10,9 +10,9 @@ from perfutils import results
 from perfutils.notes import note, warn
 from perfutils.results.columns import first_rows, group_ids, reordered
 from perfutils.results.order import is_placed, revision_times, revisions
-from perfutils.stats.changepoints.robust import MIN_LEVEL
-from perfutils.stats.checks import checked_rows, name_series, zeros_as_failures
 from perfutils.stats.policy import POLICY, Policy, apply_policy
+from perfutils.stats.robust import MIN_LEVEL
+from perfutils.stats.selection import checked_rows, name_series, zeros_as_failures
 
 NAMES = ["series", *results.SERIES, "unit"]
 """The columns that say which series a row is about."""
@@ -50,7 +50,7 @@ def order_history(
     each = history.take(first_rows(series)).reset_index(drop=True)
     each = each.assign(series=name_series(each), main=pd.MultiIndex.from_frame(each[results.SERIES]).isin(main))
     each["context"] = history["context"].groupby(series).last()
-    each = apply_policy(each, policy.rising(higher_is_better))
+    each = apply_policy(each, policy.with_higher_is_better(higher_is_better))
     added = [name for name in each if name not in history]
     return _without_unplaced_good_news(history.assign(**{name: each[name].array.take(series) for name in added}))
 

@@ -9,17 +9,17 @@ import pandas as pd
 from perfutils.errors import InputError
 from perfutils.results.columns import as_objects, group_ids
 from perfutils.stats.changepoints import find_change_points
-from perfutils.stats.changepoints.robust import MIN_LEVEL, REACH, is_large, level
 from perfutils.stats.drift import read_levels
-from perfutils.stats.intervals import timer_step
 from perfutils.stats.noise import typical_noise
 from perfutils.stats.regressions.changes import each_step
 from perfutils.stats.regressions.history import each_series
-from perfutils.stats.regressions.recent import chance_of_level, likeliest_count, newest_spikes
-from perfutils.stats.regressions.sizes import measure_steps, usual_inflation
+from perfutils.stats.regressions.recent import level_p_value, likeliest_count, newest_spikes
+from perfutils.stats.regressions.sizes import step_levels, typical_variance_inflation
 from perfutils.stats.regressions.suite import remove_shared_noise
+from perfutils.stats.robust import MAX_WINDOW, MIN_LEVEL, interquartile_mean, is_large
 from perfutils.stats.rules import RULES, Rules
-from perfutils.stats.verdicts import benjamini_hochberg
+from perfutils.stats.significance import benjamini_hochberg
+from perfutils.stats.timer import timer_step
 
 
 def fit_levels(history: pd.DataFrame, min_change_pct: float = 2.0, *, rules: Rules | None = None) -> pd.DataFrame:
@@ -30,7 +30,8 @@ def fit_levels(history: pd.DataFrame, min_change_pct: float = 2.0, *, rules: Rul
 
     - `level`: the value that the run would have without noise; NaN for a run with no value.
     - `segment`: counts the series' levels from 0, however small the changes between them.
-    - `step`: true for the first run after a change. `spike_p` is its p-value, if only one or two runs show it.
+    - `step`: true for the first run after a change. `spike_p` is its p-value, if the newest runs show it only by
+      lying far beyond the past spikes.
     - `drift`: counts the series' drifts from 1, and is 0 outside them.
     - `noise_pct`: how far the series' runs typically lie from their level.
     """
@@ -67,10 +68,10 @@ def _with_newest_steps(history: pd.DataFrame, rules: Rules) -> pd.DataFrame:
     varying = [rows for _, rows in each_series(history) if len(rows) and np.ptp(values[rows])]
     newest = [rows[segment[rows] == segment[rows[-1]]] for rows in varying]
     newest = [rows for rows in newest if not drift[rows].any() and not rerun[rows[-rules.recent :]].any()]
-    inflation = usual_inflation(history)
+    inflation = typical_variance_inflation(history)
 
     def chance(rows: np.ndarray, count: int, searched: bool) -> float:
-        return chance_of_level(values[rows], count, tolerance[rows[0]], inflation, rules, searched)
+        return level_p_value(values[rows], count, tolerance[rows[0]], inflation, rules, searched)
 
     counts = [likeliest_count(values[rows], rules) for rows in newest]
     p = np.array([chance(rows, count, True) for rows, count in zip(newest, counts, strict=True)])
@@ -94,7 +95,7 @@ def _with_newest_spikes(history: pd.DataFrame, rules: Rules) -> pd.DataFrame:
     )
     rising = history["higher_is_better"].to_numpy(bool)
     series = [
-        rows[-REACH:]
+        rows[-MAX_WINDOW:]
         for _, rows in each_series(history)
         if len(rows) > rules.min_history and min(raw[rows].min(), fitted[rows].min()) > 0
     ]
@@ -118,10 +119,9 @@ def _with_newest_spikes(history: pd.DataFrame, rules: Rules) -> pd.DataFrame:
 
 def _without_small_steps(history: pd.DataFrame) -> pd.DataFrame:
     """The size that is reported, which leaves spikes out, must pass the tolerance too."""
-    steps, step = list(each_step(history)), history["step"].to_numpy().copy()
-    sizes = measure_steps([one.sides(history) for one in steps])
-    for one, old, new in zip(steps, sizes["before"], sizes["after"], strict=True):
-        step[one.after[0]] = is_large(old, new, history["tolerance_pct"].iloc[one.after[0]])
+    step, tolerance = history["step"].to_numpy().copy(), history["tolerance_pct"].to_numpy()
+    for one in each_step(history):
+        step[one.after[0]] = is_large(*step_levels(*one.sides(history)), tolerance[one.after[0]])
     return history.assign(step=step)
 
 
@@ -131,8 +131,8 @@ def _cut(history: pd.DataFrame, cuts: list[tuple[np.ndarray, np.ndarray, float]]
     values = history["adjusted"].to_numpy()
     for before, after, p in cuts:
         if not columns["drift"][before].any():
-            columns["level"][before] = level(values[before])
-        columns["level"][after], columns["drift"][after] = level(values[after]), 0
+            columns["level"][before] = interquartile_mean(values[before])
+        columns["level"][after], columns["drift"][after] = interquartile_mean(values[after]), 0
         columns["segment"][after] += 1
         columns["step"][after[0]], columns["spike_p"][after[0]] = True, p
     return history.assign(**columns)

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 
 from perfutils.results.columns import as_objects
-from perfutils.stats.changepoints.robust import MIN_LEVEL
-from perfutils.stats.intervals import LEVEL
 from perfutils.stats.policy import SETTINGS
 from perfutils.stats.regressions.history import count_since, describe_rows, each_series
+from perfutils.stats.robust import MIN_LEVEL
+from perfutils.stats.rules import RULES, Rules
 
-MIN_RUNS = 2 * MIN_LEVEL  # A change needs a level on each side.
+MIN_HISTORY_RUNS = 2 * MIN_LEVEL  # A change needs a level on each side.
 STOPPED_AFTER = 3  # A series has stopped once it has missed this many of its longer gaps between runs.
 
 
@@ -33,10 +33,12 @@ def list_series(history: pd.DataFrame) -> pd.DataFrame:
     names = ["runs", "failures", "first", "latest", "newest", "change_pct", "changes"]
     table = describe_rows(history, (every[-1] for every in series), "commit", "main", "noise_pct", *SETTINGS)
     table = table.join(pd.DataFrame(facts, columns=names))
-    return table.assign(checked=table["runs"] >= MIN_RUNS, overdue=np.array(_runs_missed(series, revision, 1)) > 0)
+    return table.assign(
+        checked=table["runs"] >= MIN_HISTORY_RUNS, overdue=np.array(_runs_missed(series, revision, 1)) > 0
+    )
 
 
-def list_outages(history: pd.DataFrame) -> pd.DataFrame:
+def list_outages(history: pd.DataFrame, *, rules: Rules = RULES) -> pd.DataFrame:
     """The series of a history whose newest run failed, or that no longer report. `status` is one of:
 
     - began to fail: it worked before. `time`, `commit_after` and `error` are those of the first failure in a row.
@@ -62,7 +64,7 @@ def list_outages(history: pd.DataFrame) -> pd.DataFrame:
             # An old outage is one incident however long it lasted, and one incident is no habit.
             incidents = np.count_nonzero(np.diff(earlier.astype(int)) < 0)
             chance = (incidents > 1) * incidents / len(good) * earlier.mean() ** (len(streak) - 1)
-            status = "flaky" if chance * unreliable >= LEVEL else "began to fail"
+            status = "flaky" if chance * unreliable >= rules.alpha else "began to fail"
         elif absent:
             status = "stopped"
         else:

@@ -5,9 +5,18 @@ import math
 import numpy as np
 import pandas as pd
 
-from perfutils.stats import intervals
-from perfutils.stats.changepoints.robust import REACH, Floats, autocorrelation, inflation, level, spread, winsorized
 from perfutils.stats.regressions.history import each_series
+from perfutils.stats.robust import (
+    MAX_WINDOW,
+    Floats,
+    autocorrelation,
+    interquartile_mean,
+    robust_sd,
+    variance_inflation,
+    winsorized,
+)
+from perfutils.stats.significance import two_sided, welch_margin
+from perfutils.stats.timer import ROUNDING, SD_PER_STEP, timer_step
 
 SPIKE_SIGMAS = 4.0  # A run this far from its level is not noise.
 
@@ -20,21 +29,31 @@ def measure_steps(pairs: list[tuple[Floats, Floats]], least_inflation: float = 1
 
     The interval is Welch's on logs, without spikes, and wider where runs resemble their neighbours.
     """
-    calm = [_without_spikes(before, after) for before, after in pairs]
-    welch = intervals.welch([before for before, _ in calm], [after for _, after in calm])
-    sizes = welch.rename(columns={"baseline": "before", "candidate": "after"})[["before", "after", "change_pct"]]
-    widening = np.sqrt([inflation(np.r_[old - old.mean(), new - new.mean()] / _scale(old, new)) for old, new in calm])
-    on_logs = np.array([min(old.min(), new.min()) > 0 for old, new in calm], bool)
-    change = welch["change_pct"]
-    with np.errstate(all="ignore"):
-        for end in ("ci_low_pct", "ci_high_pct"):
-            by_ratio = (100 + change) * ((100 + welch[end]) / (100 + change)) ** widening - 100
-            sizes[end] = np.where(on_logs & (change > -100), by_ratio, change + (welch[end] - change) * widening)
-    chances = [chance_of_step(*pair, least_inflation, tick) for pair, tick in zip(pairs, welch["step"], strict=True)]
-    return sizes.assign(p_value=np.array(chances, float))
+    rows = []
+    for before, after in pairs:
+        old, new = _without_spikes(before, after)
+        on_logs = min(old.min(), new.min()) > 0
+        (start, old_variance), (end, new_variance) = _moments(old, on_logs), _moments(new, on_logs)
+        inflated = variance_inflation(np.r_[old - old.mean(), new - new.mean()] / _scale(old, new))
+        margin = welch_margin(old_variance, len(old), new_variance, len(new)) * math.sqrt(inflated)
+        with np.errstate(all="ignore"):
+            shift = np.log(end / start) if on_logs else end - start
+            ends = (0 if math.isclose(start, end, rel_tol=1e-3 * ROUNDING) else shift) + np.array([0, -margin, margin])
+            changes = 100 * (np.expm1(ends) if on_logs else np.where(ends == 0, 0, ends / abs(start)))
+        rows.append((start, end, *changes, step_p_value(before, after, least_inflation, timer_step(np.r_[old, new]))))
+    return pd.DataFrame(
+        rows, columns=["before", "after", "change_pct", "ci_low_pct", "ci_high_pct", "p_value"], dtype=float
+    )
 
 
-def chance_of_fit(values: Floats, fitted: Floats, least_inflation: float = 1.0, tick: float = 0.0) -> float:
+def step_levels(before: Floats, after: Floats) -> tuple[float, float]:
+    """Only the `before` and `after` of `measure_steps`."""
+    old, new = _without_spikes(before, after)
+    on_logs = min(old.min(), new.min()) > 0
+    return _moments(old, on_logs)[0], _moments(new, on_logs)[0]
+
+
+def fit_p_value(values: Floats, fitted: Floats, least_inflation: float = 1.0, tick: float = 0.0) -> float:
     """Student's p-value for `fitted` against a constant. With no change there is one variance, so it is pooled.
 
     A spike counts as no larger than the change, so it cannot hide one. Yet it does count: noise that reaches the new
@@ -42,20 +61,20 @@ def chance_of_fit(values: Floats, fitted: Floats, least_inflation: float = 1.0, 
     """
     scale, freedom = _scale(values, fitted), max(len(values) - 2, 1)
     fitted, residuals = fitted / scale, values / scale - fitted / scale
-    limit = max(SPIKE_SIGMAS * spread(residuals), np.ptp(fitted))
+    limit = max(SPIKE_SIGMAS * robust_sd(residuals), np.ptp(fitted))
     residuals = np.clip(residuals, -limit, limit)
-    variance = float(residuals @ residuals) / freedom * max(inflation(residuals), least_inflation)
-    error = np.sqrt(max(variance, (tick / scale) ** 2 / 12) / len(values))
-    return float(intervals.two_sided(fitted.std(), error, np.asarray(freedom)))
+    variance = float(residuals @ residuals) / freedom * max(variance_inflation(residuals), least_inflation)
+    error = np.sqrt(max(variance, (SD_PER_STEP * tick / scale) ** 2) / len(values))
+    return float(two_sided(fitted.std(), error, np.asarray(freedom)))
 
 
-def usual_inflation(history: pd.DataFrame) -> float:
+def typical_variance_inflation(history: pd.DataFrame) -> float:
     """The median `inflation` of a fitted history's series.
 
     Where most series of a suite are autocorrelated, one that does not seem so is taken to be too.
     """
     residuals = (history["adjusted"] - history["level"]).to_numpy()
-    usable = [rows[-REACH:] for _, rows in each_series(history) if len(rows) >= 8]
+    usable = [rows[-MAX_WINDOW:] for _, rows in each_series(history) if len(rows) >= 8]
     rhos = []
     for rows in usable[:: 1 + len(usable) // _ENOUGH_SERIES]:
         if (noise := winsorized(residuals[rows])).any():
@@ -65,31 +84,33 @@ def usual_inflation(history: pd.DataFrame) -> float:
     return (1 + rho) / (1 - rho)
 
 
-def chance_of_step(before: Floats, after: Floats, least_inflation: float, tick: float, searched: bool = True) -> float:
+def step_p_value(before: Floats, after: Floats, least_inflation: float, tick: float, searched: bool = True) -> float:
     """The p-value of a step between two levels: Student's.
 
     A place that was `searched` for lies far out in the noise's tail, so a test that holds for any noise must agree.
     """
-    start, end = level(before), level(after)
+    start, end = interquartile_mean(before), interquartile_mean(after)
     way = np.sign(end - start)
     by_order = (
-        0.0 if len(after) > _FEW or not searched else _chance_of_order(way * (before - start), way * (after - start))
+        0.0
+        if len(after) > _FEW or not searched
+        else _permutation_p_value(way * (before - start), way * (after - start))
     )
     if min(before.min(), after.min()) > 0:  # Noise grows with the level, and would swamp a manifold step.
         before, after, tick = np.log(before), np.log(after), tick / math.sqrt(start) / math.sqrt(end)
-    old, new = level(before), level(after)
-    limit = max(SPIKE_SIGMAS * spread(np.r_[before - old, after - new]), abs(new - old))
+    old, new = interquartile_mean(before), interquartile_mean(after)
+    limit = max(SPIKE_SIGMAS * robust_sd(np.r_[before - old, after - new]), abs(new - old))
     means = [old + np.clip(before - old, -limit, limit).mean(), new + np.clip(after - new, -limit, limit).mean()]
     fitted = np.repeat(means, [len(before), len(after)])
-    return max(chance_of_fit(np.r_[before, after], fitted, least_inflation, tick), by_order)
+    return max(fit_p_value(np.r_[before, after], fitted, least_inflation, tick), by_order)
 
 
-def _chance_of_order(before: Floats, after: Floats) -> float:
+def _permutation_p_value(before: Floats, after: Floats) -> float:
     """The chance that shuffled runs put the new ones this high, whatever the noise. Both are from the old level.
 
     Order alone cannot tell just above the old runs from far above, so beyond them the tail falls as 1 / distance.
     """
-    chances = []
+    p_values = []
     for above in range(len(after) // 2 + 1, len(after) + 1):
         bar = np.sort(after)[-above]
         top = above + int((before >= bar).sum())
@@ -98,18 +119,26 @@ def _chance_of_order(before: Floats, after: Floats) -> float:
             for new in range(above, min(top, len(after)) + 1)
         )
         tail = (max(before.max(), 0) / bar) ** above if bar > max(before.max(), 0) else 1.0
-        chances.append(ways / math.comb(len(before) + len(after), top) * tail)
-    return min(chances)
+        p_values.append(ways / math.comb(len(before) + len(after), top) * tail)
+    return min(p_values)
 
 
 def _without_spikes(before: Floats, after: Floats) -> tuple[Floats, Floats]:
-    old, new = before - level(before), after - level(after)
+    old, new = before - interquartile_mean(before), after - interquartile_mean(after)
     # Where most runs read the same, a coarse timer's ticks are noise, and only what exceeds the change is a spike.
-    usual = SPIKE_SIGMAS * spread(np.r_[old, new]) or abs(level(after) - level(before))
+    usual = SPIKE_SIGMAS * robust_sd(np.r_[old, new]) or abs(interquartile_mean(after) - interquartile_mean(before))
     return (
-        before[np.abs(old) <= max(usual, SPIKE_SIGMAS * spread(old))],
-        after[np.abs(new) <= max(usual, SPIKE_SIGMAS * spread(new))],
+        before[np.abs(old) <= max(usual, SPIKE_SIGMAS * robust_sd(old))],
+        after[np.abs(new) <= max(usual, SPIKE_SIGMAS * robust_sd(new))],
     )
+
+
+def _moments(values: Floats, on_logs: bool) -> tuple[np.float64, float]:
+    """The mean, geometric `on_logs`, and the variance on that scale. Both are exact for a constant."""
+    with np.errstate(all="ignore"):
+        offsets = np.log(values / values[-1]) if on_logs else values - values[-1]
+        mean = values[-1] * np.exp(offsets.mean()) if on_logs else values[-1] + offsets.mean()
+        return mean, offsets.var(ddof=1) if len(values) > 1 else np.nan
 
 
 def _scale(*arrays: Floats) -> float:

@@ -5,9 +5,9 @@ import pandas as pd
 
 from perfutils.results.columns import copy_numbers, group_ids
 from perfutils.results.units import is_rate
-from perfutils.stats.changepoints.robust import MIN_LEVEL, Floats, level
 from perfutils.stats.drift import read_levels
 from perfutils.stats.noise import MAD_TO_SD
+from perfutils.stats.robust import MIN_LEVEL, Floats, interquartile_mean
 from perfutils.stats.rules import RULES, Rules
 
 MACHINE = ["device", "os", "pool"]
@@ -129,6 +129,6 @@ def _episodes(index: Floats, rules: Rules) -> list[tuple[int, int]]:
         gone = index[start : start + rules.recent + MIN_LEVEL] - usual[start]
         stop = "".join(np.where(np.abs(gone) > reach, "x", ".")).find("." * MIN_LEVEL)
         steady = np.abs(index[start - MIN_LEVEL : start] - usual[start]).max() <= reach
-        if steady and stop >= MIN_LEVEL and abs(level(gone[:stop])) >= max(least, reach):
+        if steady and stop >= MIN_LEVEL and abs(interquartile_mean(gone[:stop])) >= max(least, reach):
             found += [(start, start + stop)] * (not found or start > found[-1][1])
     return found

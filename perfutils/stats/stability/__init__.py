@@ -9,10 +9,12 @@ from perfutils.errors import InputError
 from perfutils.results import SERIES, select_metric
 from perfutils.results.columns import first_rows, group_ids
 from perfutils.stats.changepoints import find_change_points
-from perfutils.stats.intervals import MIN_RUNS, ROUNDING, detectable_pct, runs_needed, timer_step
 from perfutils.stats.noise import measure_noise
+from perfutils.stats.power import detectable_pct, runs_needed
+from perfutils.stats.significance import MIN_RUNS
 from perfutils.stats.stability.patterns import name_pattern
 from perfutils.stats.stability.runs import KEY, each_series, stability_runs
+from perfutils.stats.timer import ROUNDING, timer_step, timer_steps
 
 RATINGS = {"Excellent": 90, "Good": 80, "Moderate": 60, "Poor": 0}  # The lowest score of each.
 WINDOW = 5  # Runs in a rolling mean or standard deviation.
@@ -74,6 +76,10 @@ def measure_stability(runs: pd.DataFrame, rules: StabilityRules) -> pd.DataFrame
     table = pd.DataFrame(map(_figures, each_series(runs, ids)), columns=[*_FIGURES.split(), "sd", "rho"])
     table = table.astype({"n": int, "level_shifts": int, "pattern": "str", "from_samples": bool})
     table = table.assign(**{end: pd.to_datetime(table[end], utc=True) for end in ("first_run", "last_run")})
+    # The benchmarks of one metric share a timer, and together show a coarse step that a steady one alone cannot.
+    metrics = group_ids(runs, ["metric", "unit"])
+    shared = timer_steps(runs["min"], metrics, metrics.max(initial=-1) + 1)[metrics[first_rows(ids)]]
+    table["timer_step"] = table["timer_step"].mask((table["timer_step"] == 1) & (shared > 1), shared)
     sd, rho, step_pct = table.pop("sd"), table.pop("rho"), 100 * table["timer_step"] / table["median"].abs()
     table["detectable_pct"] = np.maximum(detectable_pct(sd, 5, rho), step_pct)
     in_reach = step_pct <= rules.target_pct * (1 + ROUNDING)

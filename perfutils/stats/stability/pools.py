@@ -5,15 +5,15 @@ import pandas as pd
 
 from perfutils.results import SERIES
 from perfutils.stats.changepoints import find_change_points
-from perfutils.stats.intervals import LEVEL, MIN_RUNS, holm
 from perfutils.stats.noise import relative, residuals
+from perfutils.stats.significance import ALPHA, MIN_RUNS, holm
 from perfutils.stats.stability.runs import KEY, match_key
 
 _COMPARED = ["score", "cv_pct", "noise_pct", "detectable_pct", "max_min_ratio", "p99_p50_ratio"]
 _COMPARED_IN_PCT = ["mean", "median", "std", "iqr", "p99"]
 
 
-def compare_pools(stability: pd.DataFrame, runs: pd.DataFrame, alpha: float = LEVEL) -> pd.DataFrame:
+def compare_pools(stability: pd.DataFrame, runs: pd.DataFrame, alpha: float = ALPHA) -> pd.DataFrame:
     """A row per primary series that has a reference. The tables come from `assess_stability` and `stability_runs`.
 
     The reference has the same benchmark, backend, device and tags; of several, the same OS wins, then the most runs.

@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 
 from perfutils.errors import InputError
-from perfutils.notes import note
+from perfutils.notes import note, warn
 from perfutils.results import IDENTITY, SERIES, higher_is_better, runs_table, select_metric, spread_failures
-from perfutils.results.columns import as_text, first_rows, group_ids
+from perfutils.results.columns import as_strings, first_rows, group_ids
+from perfutils.results.metrics import OPERATOR_METRIC, preference
 from perfutils.results.order import in_history_order
-from perfutils.stats.checks import name_series
+from perfutils.stats.selection import name_series
+from perfutils.words import listing
 
 RAW, TRIMMED, THROUGHPUT = "avg_inference_latency", "trimmean_inference_latency", "token_per_sec"
 KEY = ["role", "series"]
@@ -34,6 +36,11 @@ def stability_runs(
     if len(runs) and runs["role"].all():
         raise InputError(f"only the reference has the metric {metric!r}. Choose one that both sides have.")
     metrics = everything[["metric", "unit"]].take(first_rows(group_ids(everything, ["metric"]))).to_numpy()
+    if others := sorted({name for name, _ in metrics} - {*runs["metric"].unique(), "", OPERATOR_METRIC}):
+        chosen = sorted(set(runs["metric"].unique()) - {""})
+        ranks = {name: preference(name, unit)[:2] for name, unit in metrics}
+        is_guess = not metric and any(ranks[name] == ranks[other] for name in chosen for other in others)
+        (warn if is_guess else note)(f"Assessed {listing(chosen)}. For {listing(others, 10)}, pass --metric.")
     rates = [name for name, unit in metrics if higher_is_better(name, unit)]
     rate = min(rates, key=lambda name: (name != THROUGHPUT, name), default=None)
     runs = runs.assign(
@@ -55,7 +62,7 @@ def stability_runs(
     series["role"] = np.where(series["role"], "reference", "primary")
     labels = {name: pd.Series(series[name].astype("category").array.take(ids), runs.index) for name in KEY}
     if runs["benchmark"].dtype != "category":  # Categorical text stays so, and takes little memory.
-        labels = {name: as_text(column) for name, column in labels.items()}
+        labels = {name: as_strings(column) for name, column in labels.items()}
     return runs.assign(**labels, position=np.arange(len(runs), dtype="i4"))
 
 

@@ -17,6 +17,7 @@ from perfutils.errors import InputError, ServiceError
 from perfutils.files import locate
 from perfutils.services.buckets import bucket_options, diagnose
 from perfutils.services.redaction import redact
+from perfutils.words import COLOR_CODES
 
 
 class Storage:
@@ -64,7 +65,7 @@ class Storage:
         except Exception as error:
             if isinstance(error, OSError) and error.errno:
                 raise
-            raise self._diagnose(" ".join(re.sub(r"\x1b\[[0-9;]*m|↳", " ", str(error)).split())) from None
+            raise self._diagnose(" ".join(COLOR_CODES.sub(" ", str(error)).replace("↳", " ").split())) from None
 
     def _diagnose(self, text: str) -> Exception:
         if self.options is not None and (refusal := diagnose(self.name, text)):

@@ -44,15 +44,15 @@ MOBILE = [
 MOBILE_TABLE = dict.fromkeys(LABELS, "string") | dict.fromkeys(FIGURES, "real") | {"UploadTime": "datetime"}
 SIMPLE_TABLE = {"Name": "string", "Ms": "real", "UploadTime": "datetime"}
 
-EP7 = ["ORT-CPUFp32", "ORT-CUDAFp32", "ORT-TRTFp32", "TRTFp32", "ORT-CUDAFp16", "ORT-TRTFp16", "TRTFp16"]
-EP5 = [ep for ep in EP7 if ep.startswith("ORT")]
+ALL_PROVIDERS = ["ORT-CPUFp32", "ORT-CUDAFp32", "ORT-TRTFp32", "TRTFp32", "ORT-CUDAFp16", "ORT-TRTFp16", "TRTFp16"]
+ORT_PROVIDERS = [ep for ep in ALL_PROVIDERS if ep.startswith("ORT")]
 STAMP = "UploadTime:datetime,Identifier,Branch,CommitId,CommitDate:datetime"
 EP_TABLES = {
     "fail": "Model,Ep,ErrorType,ErrorMessage,Group",
-    "latency": f"Model,{':real,'.join(EP7)}:real,Group",
-    "status": f"Model,{','.join(EP7)},Group",
-    "memory": f"Model,{':long,'.join(EP7[1:])}:long,Group",
-    "session": f"Model,{':real,'.join(EP5)}:real,{'_second:real,'.join(EP5)}_second:real,Group",
+    "latency": f"Model,{':real,'.join(ALL_PROVIDERS)}:real,Group",
+    "status": f"Model,{','.join(ALL_PROVIDERS)},Group",
+    "memory": f"Model,{':long,'.join(ALL_PROVIDERS[1:])}:long,Group",
+    "session": f"Model,{':real,'.join(ORT_PROVIDERS)}:real,{'_second:real,'.join(ORT_PROVIDERS)}_second:real,Group",
     "latency_over_time": "Model,Group,Ep,Latency:real,ReportUrl",
     "memory_over_time": "Model,Group,Ep,MemUsage:real",
     "status_over_time": "Model,Group,Ep,Pass:int",
@@ -203,7 +203,7 @@ def write_group(folder, model):
              "ORT-TRTFp16 \r\npeak memory usage (MiB)", "OpenVINO \r\nmean (ms)"],
             [model, "43.61", "50", "1.234", "873", "9"],
         ],
-        "status": [["Model", *EP7], [model, "Pass", "Fail", "", "", "", "Pass", ""]],
+        "status": [["Model", *ALL_PROVIDERS], [model, "Pass", "Fail", "", "", "", "Pass", ""]],
         "session": [
             ["Model", "ORT-TRTFp16 \n second session creation time (s)", "ORT-TRTFp16 \n session creation time (s)"],
             [model, "0.5", "2.5"],
@@ -236,15 +236,19 @@ def test_a_result_folder_fills_the_dashboards_tables(post_folder, cluster):
     stamps = {row for table in rows.values() for row in cells(table, "Identifier", "Branch", "CommitId", "CommitDate")}
     assert stamps == {("2025-06-01_abc1234_10.9_oss_9f98e2_main", "main", "abc1234", datetime(2025, 6, 2, 7, 30))}
     assert [len(table) for table in rows.values()] == [2, 2, 2, 2, 2, 14, 12, 6, 10, 10, 0]
-    assert cells(rows["latency"], "Model", "Group", *EP7)[1] == ("z", "zoo", 43.61, *[None] * 4, 1.234, None)
-    assert cells(rows["memory"], *EP7[1:])[0] == (*[None] * 4, 873, None)
+    assert cells(rows["latency"], "Model", "Group", *ALL_PROVIDERS)[1] == ("z", "zoo", 43.61, *[None] * 4, 1.234, None)
+    assert cells(rows["memory"], *ALL_PROVIDERS[1:])[0] == (*[None] * 4, 873, None)
     assert cells(rows["session"], "ORT-TRTFp16", "ORT-TRTFp16_second", "ORT-CPUFp32")[0] == (2.5, 0.5, None)
     assert cells(rows["fail"], "Ep", "ErrorMessage", "Group")[0] == ("ORT-CUDAFp32", 'a, "b"\nc', "partner")
     assert ("ORT-TRTFp16", 1.234, "run/7") in cells(rows["latency_over_time"], "Ep", "Latency", "ReportUrl")
     assert ("ORT-TRTFp16", 873) in cells(rows["memory_over_time"], "Ep", "MemUsage")
     times = cells(rows["session_over_time"], "Ep", "SessionCreationTime", "SessionCreationTime_second")
     assert ("ORT-TRTFp16", 2.5, 0.5) in times
-    assert cells(rows["status_over_time"], "Ep", "Pass")[:3] == [(EP7[0], 1), (EP7[1], 0), (EP7[5], 1)]
+    assert cells(rows["status_over_time"], "Ep", "Pass")[:3] == [
+        (ALL_PROVIDERS[0], 1),
+        (ALL_PROVIDERS[1], 0),
+        (ALL_PROVIDERS[5], 1),
+    ]
     assert cells(rows["specs"], ".", "Spec", "Version")[1:5] == [
         (2, "CUDA", "12.10"),
         (3, "Branch", "main"),
@@ -264,7 +268,7 @@ def test_one_table_that_does_not_fit_stops_them_all(post_folder, cluster):
 def test_the_harnesss_own_folder(shared, post_folder, cluster):
     assert post_folder(shared / "results" / "ep_perf")[0] == 0
     latency = cluster.rows("ep_model_latency")
-    assert cells(latency, "Model", "Group", *EP7[:3]) == [
+    assert cells(latency, "Model", "Group", *ALL_PROVIDERS[:3]) == [
         ("a", "demo-group", 43.61, 4.18, 2.0),
         ("b", "demo-group", 1.0, None, None),
     ]

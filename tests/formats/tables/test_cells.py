@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from perfutils import InputError
 from perfutils.results.plain.cells import number_of
-from perfutils.results.times import moment_of
+from perfutils.results.times import parse_datetime
 
 
 @pytest.mark.parametrize(
@@ -104,12 +104,12 @@ def test_an_open_decimal_mark_is_refused_until_a_flag_settles_it(read):
     ],
 )
 def test_spellings_of_one_moment(text):
-    assert moment_of(text) == datetime(2025, 3, 14, 15, 30, tzinfo=UTC)
+    assert parse_datetime(text) == datetime(2025, 3, 14, 15, 30, tzinfo=UTC)
 
 
 @pytest.mark.parametrize("text", ["14 March", "March 2025", "15:30", "12.5", "2025-02-30", "14 Mar 2025 10:00 IST"])
 def test_no_part_of_a_date_is_made_up(text):
-    assert moment_of(text) is None
+    assert parse_datetime(text) is None
 
 
 def test_an_open_date_is_refused_until_a_flag_or_another_row_settles_it(read):

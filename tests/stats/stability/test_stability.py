@@ -10,7 +10,6 @@ from scipy import stats
 from perfutils import InputError, assess_stability, read_results
 from perfutils.results import SERIES, results_table, runs_table
 from perfutils.stats import compare_pools, rank_stability, stability_runs
-from perfutils.stats.intervals import welch
 from tests.stats.made_up import START, many, noisy, series, together
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -99,8 +98,9 @@ def test_detectable_change_follows_its_formula_and_the_target_sets_the_runs():
 def test_a_change_of_detectable_pct_is_found_about_80_times_in_100():
     rng = np.random.default_rng(1)
     change = np.tile(assess_stability(many(noisy(rng, (100, 100), 0.05)))["detectable_pct"], 40)
-    table = welch(noisy(rng, (4000, 5), 0.05), noisy(rng, (4000, 5), 0.05) * (1 + change[:, None] / 100))
-    assert 0.76 < (table["ci_low_pct"] > 0).mean() < 0.84
+    old, new = noisy(rng, (4000, 5), 0.05), noisy(rng, (4000, 5), 0.05) * (1 + change[:, None] / 100)
+    low, _ = stats.ttest_ind(np.log(new), np.log(old), axis=1, equal_var=False).confidence_interval()
+    assert 0.76 < (low > 0).mean() < 0.84
 
 
 def test_failures_are_counted_and_short_series_have_no_score():

@@ -137,7 +137,6 @@ def read_properties(events: Events, text: bytes) -> None:
     job = value(b"distributedInfo", rb"\{") or {}
     numbers = [str(job.get(key)) for key in ("rank", "world_size")]
     events.rank, events.world_size = (int(n) if re.fullmatch("[0-9]{1,9}", n) else 0 for n in numbers)
-    events.epoch_ns = int(value(b"baseTimeNanoseconds", rb"\d{1,19}\s*[,}]") or 0)
     devices = [device for device in value(b"deviceProperties", rb"\[") or [] if isinstance(device, dict)]
     events.device_names = {str(device.get("id", n)): str(device.get("name", "")) for n, device in enumerate(devices)}
 

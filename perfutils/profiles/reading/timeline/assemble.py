@@ -84,7 +84,7 @@ def assemble(events: Events) -> Trace:
     faults = _faults(events, dropped, len(runs), int((~kept).sum())) | faults | devices.lost_launches(calls)
     for text in faults.values():
         warn(f"{events.path}: {text}")
-    setup, epoch_us = timeline.spans(Role.SETUP).by_start(), (events.epoch_ns + timeline.zero) / MICROSECOND
+    setup = timeline.spans(Role.SETUP).by_start()
     return Trace.of(
         events.format,
         events.path,
@@ -98,7 +98,7 @@ def assemble(events: Events) -> Trace:
         devices={"device": list(events.device_names), "name": list(events.device_names.values())},
         setup={"step": timeline.text("name", setup), "dur_us": setup.dur_us},
         faults={"fault": list(faults), "detail": list(faults.values())},
-        files={"events": [events.count], "world_size": [events.world_size], "epoch_us": [epoch_us]},
+        files={"events": [events.count], "world_size": [events.world_size]},
     )
 
 

@@ -80,7 +80,8 @@ def _operators(profile: Profile, brief: bool) -> str:
         for top in table.head(1).itertuples():
             rest = [f"{name(row.op)} ({percent(row.pct)})" for row in table.iloc[1:].itertuples()]
             each = "" if what == "device time" and lacks_kernels(profile) else f", or {us(top.per_run_us)} a run"
-            text = f"{name(top.op)} takes {percent(top.pct)} of the {what}{among}{each}"
+            waits = " that is not spent waiting" * ("wait_us" in table)
+            text = f"{name(top.op)} takes {percent(top.pct)} of the {what}{waits}{among}{each}"
             sentences.append(text + (f", followed by {listing(rest)}." if rest else "."))
     return " ".join(sentences)
 

@@ -26,7 +26,7 @@ def limit_sentence(profile: Profile) -> str:
     device, its = ("the devices are", "their") if several else ("the device is", "its")
     text = {
         "compute": (
-            f"Compute limits it: {device} computing for {shares['compute']} of {its} time, and idle for "
+            f"Its kernels limit it: {device} running them for {shares['compute']} of {its} time, and idle for "
             f"{shares['host']}."
         ),
         "communication": f"Communication limits it: for {shares['communication']} of the time {device} in "

@@ -209,8 +209,7 @@ def best_gain(profile: Profile) -> list[Finding]:
     shapes = (profile.device_hotspots if on_device else profile.hotspots)(["op", "input_type_shape"])
     shapes = shapes[(shapes["op"] == op) & ~shapes["input_type_shape"].isin([UNKNOWN, ""])]
     start = f"Start with its slowest {'kernel' if on_device else 'node'}."
-    if len(shapes):
-        part = 100 * shapes["pct"].iloc[0] / operators["pct"].iloc[0]
+    if len(shapes) and (part := 100 * shapes["pct"].iloc[0] / operators["pct"].iloc[0]) >= 20:
         start = f"Start with input {name(shapes['input_type_shape'].iloc[0])}, which is {percent(part)} of its time."
     return [
         Finding(

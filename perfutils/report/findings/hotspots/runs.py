@@ -3,6 +3,7 @@
 import numpy as np
 
 from perfutils.profiles import Profile
+from perfutils.profiles.analysis.phases import DECODE
 from perfutils.report.finding import Finding
 from perfutils.report.findings.hotspots.nodes import launch_times_only
 from perfutils.report.findings.hotspots.phrases import device_decides, mean_run, name, share_of_run, us
@@ -90,7 +91,8 @@ def overlapping_work(profile: Profile, *, min_pct: float = 1) -> list[Finding]:
 def uneven_runs(profile: Profile, *, min_ratio: float = 1.5) -> list[Finding]:
     """Runs that differ widely in time, and whether their input shapes explain it."""
     runs = profile.runs[profile.runs["selected"] & (profile.runs["calls"] > 0)]
-    if len(runs) < 5 or device_decides(profile):
+    contexts = profile.phase_runs["context"]  # Where a decoder's grows, `growth_with_context` tells the cause.
+    if len(runs) < 5 or device_decides(profile) or (profile.phase == DECODE and contexts.max() > 2 * contexts.min()):
         return []
     low, high = np.quantile(runs["wall_us"], [0.1, 0.9])
     if not low or high < min_ratio * low:

@@ -6,40 +6,16 @@ import pandas as pd
 
 from perfutils.report.finding import Finding, Severity
 from perfutils.report.findings.phrases import each_then_rest, subject
-from perfutils.report.findings.stability.groups import pairing_gaps, score_text, steadier_pool, steadiest_groups
-from perfutils.report.findings.stability.summary import JITTER_PCT, PATTERNS, as_shown, spread_text
-from perfutils.stats.intervals import MIN_RUNS
-from perfutils.words import count, listing, number, percent, quantity
-
-__all__ = [
-    "as_shown",
-    "coarse_timers",
-    "failed_runs",
-    "level_changes",
-    "number",
-    "pairing_gaps",
-    "patterns",
-    "slow_outliers",
-    "steadier_pool",
-    "steadiest_groups",
-    "steady_enough",
-    "too_few_runs",
-    "too_noisy",
-]
+from perfutils.report.findings.stability.groups import pairing_gaps as pairing_gaps
+from perfutils.report.findings.stability.groups import score_text
+from perfutils.report.findings.stability.groups import steadier_pool as steadier_pool
+from perfutils.report.findings.stability.groups import steadiest_groups as steadiest_groups
+from perfutils.report.findings.stability.summary import JITTER_PCT, PATTERNS, spread_text
+from perfutils.report.findings.stability.summary import as_shown as as_shown
+from perfutils.stats.significance import MIN_RUNS
+from perfutils.words import count, listing, percent, quantity
 
 _QUIETER = "Fix the clock speed, pin the cores, stop background work, let the device cool, and warm up longer."
-
-
-def stability_findings(
-    stability: pd.DataFrame, pairs: pd.DataFrame | None = None, target_pct: float = 5.0
-) -> list[Finding]:
-    """Every rule of `findings.stability` on the primary series. `pairs` comes from `compare_pools`."""
-    series = stability[stability["role"] == "primary"].sort_values(["score", "series"])
-    found = failed_runs(series) + too_noisy(series, target_pct=target_pct) + coarse_timers(series)
-    found += level_changes(series) + patterns(series) + slow_outliers(series) + too_few_runs(series)
-    found += steady_enough(series, target_pct=target_pct)
-    found += [] if pairs is None else steadier_pool(pairs) + pairing_gaps(pairs, stability)
-    return found + steadiest_groups(series)
 
 
 def failed_runs(series: pd.DataFrame) -> list[Finding]:
@@ -80,7 +56,7 @@ def too_noisy(
 
     rows = series.query("detectable_pct > @target_pct and not resolution_limited")
     worst_first = list(rows.sort_values("detectable_pct", ascending=False).itertuples())
-    return each_then_rest(worst_first, describe, "noisy series", "Stability", most=2, severity="warning")
+    return each_then_rest(worst_first, describe, "noisy series", "Stability", most=2)
 
 
 def coarse_timers(series: pd.DataFrame) -> list[Finding]:
@@ -94,7 +70,7 @@ def coarse_timers(series: pd.DataFrame) -> list[Finding]:
         return Finding("warning", f"{row.series} {fault}.", detail + spread_text(row), advice)
 
     rows = list(series.query("resolution_limited and rating != ''").itertuples())
-    return each_then_rest(rows, describe, "coarsely timed series", "Stability", most=2, severity="warning")
+    return each_then_rest(rows, describe, "coarsely timed series", "Stability", most=2)
 
 
 def level_changes(series: pd.DataFrame, *, cv_over_noise: float = 1.2) -> list[Finding]:
@@ -143,7 +119,7 @@ def too_few_runs(series: pd.DataFrame) -> list[Finding]:
 
 def steady_enough(series: pd.DataFrame, *, target_pct: float = 5.0) -> list[Finding]:
     """Series that can show the target change, on the evidence of separate runs and a fine timer."""
-    rows = series.query("detectable_pct <= @target_pct and not (from_samples or resolution_limited)")
+    rows = series.query("detectable_pct <= @target_pct and not (from_samples or resolution_limited or failures > 0)")
     detail = f"Five runs a side find a change of {percent(rows['detectable_pct'].max())} or less."
     claim = f"is steady enough to gate on a {percent(target_pct)} change"
     advice = "Guard pull requests with perfutils compare --fail-on-regression."

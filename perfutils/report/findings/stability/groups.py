@@ -4,12 +4,12 @@ import pandas as pd
 from scipy.special import bdtr
 
 from perfutils.report.finding import Finding
-from perfutils.stats.intervals import LEVEL
+from perfutils.stats.significance import ALPHA
 from perfutils.stats.stability import rank_stability, round_score
 from perfutils.words import count, listing, number, percent
 
 
-def steadier_pool(pairs: pd.DataFrame, *, alpha: float = LEVEL) -> list[Finding]:
+def steadier_pool(pairs: pd.DataFrame, *, alpha: float = ALPHA) -> list[Finding]:
     """Which side of a table from `compare_pools` is steadier: by a sign test on the scores, and by single pairs."""
     if (pairs := pairs.dropna(subset="score_diff")).empty:
         return []
@@ -33,9 +33,9 @@ def steadier_pool(pairs: pd.DataFrame, *, alpha: float = LEVEL) -> list[Finding]
     if for_ours and for_theirs:
         return [Finding("info", "Which side is steadier depends on the benchmark.", detail, "See sheet Comparison.")]
     if for_ours:
-        return [Finding("good", f"T{ours[1:]} is steadier than {theirs}.", detail, f"Gate on {ours}.")]
+        return [Finding("good", f"T{ours[1:]} is steadier than {theirs}.", detail, f"Measure on {ours}.")]
     if for_theirs:
-        advice = f"Find what disturbs {ours}, and gate on {theirs} meanwhile."
+        advice = f"Find what disturbs {ours}, and measure on {theirs} meanwhile."
         return [Finding("warning", f"T{ours[1:]} is noisier than {theirs}.", detail, advice)]
     advice = "Record more runs before paying for one over the other."
     return [Finding("info", f"Neither {ours} nor {theirs} is clearly steadier.", detail, advice)]

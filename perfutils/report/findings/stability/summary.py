@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from perfutils.report.findings.stability.groups import score_text, steadier_pool
-from perfutils.stats.intervals import LEVEL, MIN_RUNS
+from perfutils.stats.significance import ALPHA, MIN_RUNS
 from perfutils.stats.stability import RATINGS, round_score
 from perfutils.words import count, listing, number, percent, quantity
 
@@ -28,13 +28,14 @@ PATTERNS = {  # What each means, and what to do about it.
 
 
 def stability_answer(
-    series: pd.DataFrame, pairs: pd.DataFrame | None = None, target_pct: float = 5.0, alpha: float = LEVEL
+    series: pd.DataFrame, pairs: pd.DataFrame | None = None, target_pct: float = 5.0, alpha: float = ALPHA
 ) -> str:
     """Whether the series in a table from `assess_stability` can be trusted. `pairs` comes from `compare_pools`."""
     scored, goal = series.dropna(subset="score"), percent(target_pct)
     if scored.empty:
         return f"Stability cannot be judged yet: no series has the {MIN_RUNS} successful runs that a score needs."
-    able, coarse = (scored["detectable_pct"] <= target_pct).sum(), scored["resolution_limited"].sum()
+    able = ((scored["detectable_pct"] <= target_pct) & ~scored["resolution_limited"]).sum()
+    coarse = scored["resolution_limited"].sum()
     if len(series) == 1:
         text = f"{scored['series'].iloc[0]} {'can' if able else 'cannot'} show a {goal} change with 5 runs a side. "
         text += stability_interpretation(scored, target_pct).iloc[0]

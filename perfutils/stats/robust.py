@@ -7,19 +7,19 @@ Floats = NDArray[np.float64]
 
 MIN_LEVEL = 3  # The fewest points that make a level.
 MIN_RAMP = 8  # A change that is over in fewer runs is a step.
-REACH = 256  # The most points on each side of a change that are used to judge it.
+MAX_WINDOW = 256  # The most points on each side of a change that are used to judge it.
 
 _HIGH_RHO = 0.6
 
 
-def level(x: Floats) -> float:
+def interquartile_mean(x: Floats) -> float:
     """The mean of the middle half. Unlike a median, it sees a coarse timer tick over more often than it did."""
     ordered, outer = np.sort(x), (len(x) + 1) // 4
     middle = ordered[outer : len(x) - outer]
     return float(middle[0] + (middle - middle[0]).sum() / len(middle))
 
 
-def spread(residuals: Floats) -> float:
+def robust_sd(residuals: Floats) -> float:
     """The standard deviation of the normal noise whose 85th percentile these residuals share.
 
     A median deviation would overlook a second mode or a burst, and take either for a change.
@@ -29,7 +29,7 @@ def spread(residuals: Floats) -> float:
 
 def winsorized(residuals: Floats) -> Floats:
     """The residuals with each spike cut down to the size that ordinary noise can reach."""
-    limit = 3.5 * spread(residuals)
+    limit = 3.5 * robust_sd(residuals)
     return np.clip(residuals, -limit, limit)
 
 
@@ -39,7 +39,7 @@ def autocorrelation(residuals: Floats) -> float:
     return float(residuals[1:] @ residuals[:-1]) / total if total else 0.0
 
 
-def inflation(residuals: Floats) -> float:
+def variance_inflation(residuals: Floats) -> float:
     """How many of these points it takes to say as much as one independent point, given their autocorrelation ρ.
 
     That is 1 + 2ρ / (1 - ρ), with a third more for the part of ρ that well-placed levels have soaked up.

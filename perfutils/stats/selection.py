@@ -6,8 +6,8 @@ from perfutils import results
 from perfutils.notes import note
 from perfutils.results.columns import group_ids
 from perfutils.results.metrics import metric_roles
-from perfutils.stats.intervals import timer_steps
 from perfutils.stats.noise import SPIKE_STEPS
+from perfutils.stats.timer import timer_steps
 from perfutils.words import listing
 
 
