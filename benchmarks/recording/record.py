@@ -1,6 +1,6 @@
 """Record the samples in perfutils/samples with ONNX Runtime. Use an otherwise idle machine; it takes ten minutes.
 
-./run python benchmarks/recording/record.py [profiles] [decoder] [history] [commits] [providers] [sweep]
+./run python benchmarks/recording/record.py [profiles] [segmenter] [decoder] [history] [commits] [providers] [sweep]
 """
 
 import gzip
@@ -45,6 +45,10 @@ def sentence(length: int) -> dict[str, np.ndarray]:
     return {"input_ids": words, "attention_mask": np.ones_like(words), "token_type_ids": np.zeros_like(words)}
 
 
+def save_profile(one: onnxruntime.InferenceSession, name: str) -> None:
+    (SAMPLES / f"{name}.json.gz").write_bytes(gzip.compress(Path(one.end_profiling()).read_bytes(), mtime=0))
+
+
 def profiles(scratch: Path) -> None:
     """MiniLM and its quantised form, called in turn so that drift hits both alike."""
     sessions = {
@@ -54,7 +58,19 @@ def profiles(scratch: Path) -> None:
     for _, one in itertools.product(range(16), sessions.values()):
         one.run(None, sentence(64))
     for name, one in sessions.items():
-        (SAMPLES / f"{name}.json.gz").write_bytes(gzip.compress(Path(one.end_profiling()).read_bytes(), mtime=0))
+        save_profile(one, name)
+
+
+def segmenter(scratch: Path) -> None:
+    """The segmenter before and after the commit that slowed it, called in turn."""
+    sessions = {}
+    for name, mode in (("profile_before", "nearest"), ("profile_after", "cubic")):
+        write_vision_model(scratch / f"{name}.onnx", mode)
+        sessions[name] = session(scratch / f"{name}.onnx", scratch / name)
+    for _, one in itertools.product(range(2 * RUNS), sessions.values()):
+        one.run(None, {given.name: np.ones(given.shape, np.float32) for given in one.get_inputs()})
+    for name, one in sessions.items():
+        save_profile(one, name)
 
 
 def decoder(scratch: Path) -> None:
@@ -67,7 +83,7 @@ def decoder(scratch: Path) -> None:
         for _ in range(17):
             scores, *cache = one.run(None, dict(zip(names, values, strict=True)))
             values = [scores[:, -1:].argmax(axis=2), *cache]
-    (SAMPLES / "decoder.json.gz").write_bytes(gzip.compress(Path(one.end_profiling()).read_bytes(), mtime=0))
+    save_profile(one, "decoder")
 
 
 def one_run(model: Path, length: int) -> dict[str, object]:
@@ -179,7 +195,7 @@ def providers(scratch: Path) -> None:
         f'[providers.OpenVINO]\npython = {python}\noptions = {{ device_type = "CPU" }}\n',
         encoding="utf-8",
     )
-    settings = ["--dim", "sequence_length=64", "-t", 40, "--rounds", 8]
+    settings = ["--dim", "sequence_length=64", "-t", 40, "--rounds", 8, "--reference", minilm().stem]
     results = bench(scratch / "result", "--config", scratch / "bench.toml", *settings)
     shutil.rmtree(SAMPLES / "providers", ignore_errors=True)
     save(results, "providers/results.parquet")
@@ -193,7 +209,7 @@ def sweep(scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    recordings = {function.__name__: function for function in (profiles, decoder, history, commits, providers, sweep)}
+    recordings = {one.__name__: one for one in (profiles, segmenter, decoder, history, commits, providers, sweep)}
     for chosen in sys.argv[1:] or recordings:
         with tempfile.TemporaryDirectory() as folder:
             recordings[chosen](Path(folder))

@@ -81,3 +81,15 @@ def test_a_file_that_is_no_model_says_why(tmp_path, content, cause):
     (tmp_path / "model.onnx").write_bytes(content)
     with pytest.raises(Failure, match=cause):
         inputs.read_signature(tmp_path / "model.onnx")
+
+
+@pytest.mark.parametrize(("dims", "total"), [({}, 1501), ({"total_sequence_length": 2048}, 2048)])
+def test_a_decoders_mask_covers_its_cache_and_its_new_tokens(tmp_path, dims, total):
+    declared = {
+        "input_ids": ["batch_size", "sequence_length"],
+        "attention_mask": ["batch_size", "total_sequence_length"],
+        "past.0.key": ["batch_size", 3, "past_sequence_length", "kv_cache_dim"],
+    }
+    model = signature(tmp_path, *(tensor(name, axes) for name, axes in declared.items()))
+    feed = inputs.generate(model, {"sequence_length": 1, "past_sequence_length": 1500} | dims)
+    assert [value.shape for value in feed.values()] == [(1, 1), (1, total), (1, 3, 1500, 64)]

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from perfutils.bench.validation import PRECISIONS, Tolerance, is_zero_or_nan, validate
+from perfutils.bench.validation import PRECISIONS, Tolerance, is_zero_or_nan, validate, without_padding
 from perfutils.bench.worker import Failure, load_tensors, save_tensors
 
 EMBEDDING = np.random.default_rng(0).normal(0, 0.05, 384).astype(np.float32)
@@ -83,3 +83,11 @@ def test_tensors_cross_between_processes_unchanged(tmp_path_factory, array):
     np.testing.assert_array_equal(loaded["a/b:0"], array, strict=True)
     assert loaded["layout"][1].tolist() == ["é"]
     assert [part.tolist() for part in loaded["map"][0]] == [[1, 2], [0.25, 0.5]]
+
+
+def test_padding_does_not_count_toward_a_variants_error():
+    expected, feed = np.ones((1, 4, 8), np.float32), {"attention_mask": np.array([[1, 1, 0, 0]])}
+    actual = expected * np.array([1.1, 1.1, 50, 50], np.float32)[:, None]
+    ours, theirs = (without_padding([{"y": side, "pooled": expected[:, 0, :4]}], [feed]) for side in (actual, expected))
+    assert validate(ours, theirs, Tolerance(enforced=False))["relative_output_error"] == pytest.approx(10, rel=1e-4)
+    assert ours[0]["pooled"].shape == (1, 4)

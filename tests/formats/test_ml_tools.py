@@ -174,3 +174,25 @@ def test_a_damaged_file_is_read_or_refused(read, text):
 )
 def test_real_files(shared, name, metric, first):
     assert values(read_results(shared / "results" / name))[metric][0] == pytest.approx(first, rel=1e-5)
+
+
+def openvino_report(model, ms):
+    parts = f"Command line parameters\nm;{model}.xml\n\nConfiguration setup\ntarget device;CPU\n\n"
+    return f"{parts}Execution results\nlatency (ms);{ms}\n\n"
+
+
+def test_joined_openvino_reports_are_all_read(tmp_path):
+    (tmp_path / "r.csv").write_text(openvino_report("a", 1.5) + openvino_report("b", 2.5), encoding="utf-8")
+    assert read_results(tmp_path / "r.csv")[["benchmark", "value"]].to_numpy().tolist() == [["a", 1.5], ["b", 2.5]]
+
+
+def test_an_openvino_report_with_its_columns_swapped_is_refused(tmp_path):
+    lines = (line.partition(";") for line in openvino_report("a", 1.5).splitlines())
+    (tmp_path / "r.csv").write_text("".join(f"{value};{name}\n" for name, _, value in lines), encoding="utf-8")
+    with pytest.raises(InputError, match="OpenVINO"):
+        read_results(tmp_path / "r.csv")
+
+
+def test_a_cards_number_is_not_its_name(tmp_path):
+    (tmp_path / "r.json").write_text(serving(gpu="H100", device_id=0), encoding="utf-8")
+    assert set(read_results(tmp_path / "r.json")["device"]) == {"H100"}

@@ -1,16 +1,19 @@
 """`measure` and `bisect` in real repositories."""
 
 import json
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import pandas as pd
 import psutil
 import pytest
 
 from perfutils import read_runs
+from perfutils.measure.checkouts import Checkouts, Revision
 
 # It reports the time that its checkout states, with a little noise.
 BENCH = """import random, sys
@@ -152,3 +155,24 @@ def test_bisect_names_the_operator_on_real_timings(cli, tmp_path):
     assert done.returncode == 0, done.stderr
     summary = json.loads((tmp_path / "out" / "bisect.json").read_bytes())
     assert summary["commit"] == hashes[2] and "Resize leads" in summary["answer"]
+
+
+def test_a_candidate_that_does_not_run_fails_every_benchmark(cli, tmp_path):
+    make_repo(tmp_path, [{"result.csv": "model,latency_ms\na,10.5\nb,20.5\n"}, {"result.csv": ""}])
+    flags = ["--at", "main~", "main", "--run", "grep . result.csv > {output}", "--fail-on-regression"]
+    done = cli("measure", "--repo", tmp_path, *flags, "--output-dir", tmp_path / "out")
+    assert done.returncode == 1 and "2 new failures: a; b" in done.stdout + done.stderr, done.stderr
+    assert "decoded" not in done.stderr
+
+
+def test_a_revision_is_accepted_by_any_of_its_names(cli, repo):
+    flags = ["--at", repo[1][0], "main", "--run", RUN, "--fail-on-regression", "--accept", "main"]
+    assert cli("measure", "--repo", repo[0], *flags).returncode == 0
+
+
+def test_a_checkout_that_fails_on_a_full_disk_is_no_fault_of_the_input(repo, monkeypatch):
+    checkouts = Checkouts(repo[0])
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
+    with pytest.raises(OSError, match="No space left"):
+        checkouts.folder(Revision("0" * 40))
+    checkouts.close()

@@ -2,13 +2,14 @@
 
 import subprocess
 
+import numpy as np
 import pandas as pd
 import pytest
 
-from perfutils import InputError, read_policy, read_runs, stats
+from perfutils import InputError, read_policy, read_runs, read_sides, stats
 from perfutils.report import findings
 from perfutils.stats.gate import failing
-from tests.stats.histories import START, levels, rows, table
+from tests.stats.histories import START, analyse, levels, rows, table
 from tests.stats.made_up import series, together
 
 STEP, FLAT = levels((30, 100), (10, 104), sd=0.003), levels((40, 100), sd=0.003)
@@ -145,3 +146,93 @@ def test_ingest_takes_its_labels_from_the_repository(repo, cli, tmp_path):
     assert cli("ingest", "r.csv", "--store", "s", "--repo", repo[0], cwd=tmp_path).returncode == 0
     stored = read_runs(tmp_path / "s").loc[0, ["commit", "branch", "commit_time"]].tolist()
     assert stored == [repo[1][-1], "main", START - pd.Timedelta(days=35)]
+
+
+def test_a_much_larger_slowdown_on_a_noisy_level_is_a_change_of_its_own():
+    quiet, noisy = levels((16, 0.8)), [3.26, 4.67, 2.16, 2.89, 2, 2.72, 5.15, 5.01, 2.1, 2.05]
+    found = analyse(rows([*quiet, *noisy, 14.6, 13.4, 15.7]), accept="c16")
+    assert found.changes[["commit_after", "gate"]].to_numpy().tolist() == [["c26", "fail"], ["c16", "accepted"]]
+    assert found.series["latest"].item() == pytest.approx(14.6, rel=0.02) and found.drifts.empty
+
+
+@pytest.mark.parametrize("between", [(1, 12), (2, 20)])
+def test_accepting_a_commit_does_not_accept_a_larger_slowdown_just_after_it(between):
+    history, arrival = rows(levels((20, 10), between, (8, 40), sd=0.005)), f"c{20 + between[0]}"
+    found = analyse(history, accept="c20")
+    assert not found.passed and analyse(history, accept=arrival).passed
+    assert f"--accept {arrival}" in findings.regressions.regressions(found.changes, found.causes)[0].next_step
+
+
+def test_a_regression_that_is_reverted_and_lands_again_is_blamed_on_its_second_landing():
+    changes = analyse(rows(levels((15, 10), (6, 20), (3, 10), (3, 20), sd=0.005))).changes
+    assert changes[["commit_after", "gate"]].to_numpy().tolist()[:2] == [["c24", "fail"], ["c15", "recovered"]]
+    assert changes["change_pct"][0] == pytest.approx(100, abs=3)
+
+
+def test_a_doubling_beyond_all_before_fails_the_gate_whatever_came_before_and_was_accepted():
+    """One-off levels before it are spikes as large as itself, and may leave it undecided. It is never excused."""
+    rng, gates = np.random.default_rng(1), []
+    for _ in range(60):
+        reruns, heights, lengths = rng.integers(1, 4), [1.0], [rng.integers(8, 25)]
+        for _ in range(rng.integers(4)):
+            heights.append(rng.choice([1, heights[-1] * rng.choice([1.2, 2, 4])]))
+            lengths.append(rng.integers(1, 8))
+        accept = [f"c{start}" for start in np.cumsum(lengths)[:-1]]
+        heights, lengths = [*heights, 2 * max(heights)], [*lengths, rng.integers(3, 6)]
+        noise = np.repeat(rng.choice([0.005, 0.02], len(heights)), reruns * np.array(lengths))
+        values = np.repeat(heights, reruns * np.array(lengths)) * np.exp(rng.normal(0, noise))
+        found = analyse(rows(10 * values, reruns=reruns), accept=accept)
+        gates.append(found.changes["gate"][0] if found.passed else "fail")
+    assert set(gates) <= {"fail", "weak"} and gates.count("fail") >= 58
+
+
+def test_the_level_after_a_small_first_step_is_that_of_its_own_runs():
+    found = analyse(rows([*levels((18, 10), sd=0.02), 11.9, 11.9, 23.8, 23.9, 24.0]))
+    assert found.series["latest"].item() == pytest.approx(23.9, abs=0.1)
+
+
+@pytest.mark.parametrize(("names", "passed"), [(("a", "c"), False), (("old", "new"), True)])
+def test_another_benchmark_does_not_stand_in_for_a_missing_one(names, passed, tmp_path):
+    """Names that only come from the files' own are no other benchmark."""
+    for file, name in zip(("old", "new"), names, strict=True):
+        pd.DataFrame({"model": name, "latency_ms": FLAT[:5]}).to_csv(tmp_path / f"{file}.csv", index=False)
+    runs, policy = (
+        stats.pair_runs(*read_sides(tmp_path / "old.csv", tmp_path / "new.csv")),
+        read_policy(fail_on="missing"),
+    )
+    checks = stats.compare_checks(stats.compare_runs(runs), stats.compare_failures(runs), policy=policy)
+    assert failing(checks, policy.fail_on).empty == passed
+
+
+def test_failing_more_often_is_undecided_and_said_with_its_counts():
+    runs = stats.pair_runs(series([*FLAT[:4], "OOM"]), series([FLAT[0], *["OOM"] * 4]))
+    failures = stats.compare_failures(runs)
+    assert (
+        "fails more often"
+        in failing(stats.compare_checks(stats.compare_runs(runs), failures), ["inconclusive"])["detail"].sum()
+    )
+    assert (
+        findings.compare.failed_runs(failures)[0].headline
+        == "net fails in 4 of 5 runs, against 1 of 5 in the baseline."
+    )
+
+
+def test_an_accepted_regression_gets_no_red_banner():
+    runs = stats.pair_runs(series(FLAT[:5], commit="aaa"), series(2 * FLAT[:5], commit="bbb"))
+    comparison, failures = stats.compare_runs(runs), stats.compare_failures(runs)
+    checks = [stats.compare_checks(comparison, failures, policy=read_policy(accept=name)) for name in (None, "bbb")]
+    assert [findings.compare.banner(comparison, one)[0] for one in checks] == ["problem", "warning"]
+
+
+def test_the_findings_that_are_only_counted_keep_their_severity():
+    found = analyse(*(rows(levels((20 + 2 * n, 10), (18 - 2 * n, 20), seed=n), f"b{n}") for n in range(7)))
+    last = findings.regressions.regressions(found.changes, found.causes)[-1]
+    assert (last.severity, last.headline) == ("problem", "2 more regressions.")
+
+
+def test_the_dashboard_shows_what_is_over_its_budget(run_report, tmp_path):
+    table(rows(FLAT)).to_csv(tmp_path / "history.csv", index=False)
+    (tmp_path / "policy.toml").write_text("[[rule]]\nbudget = 90", encoding="utf-8")
+    report = run_report("dashboard", tmp_path / "history.csv", "--policy", tmp_path / "policy.toml")
+    assert report.summary["verdict"]["severity"] == "problem"
+    assert report.sheet("Over budget")["series"].tolist() == ["net"]

@@ -1,6 +1,7 @@
 import pytest
 
 from perfutils import InputError, read_profile
+from perfutils.profiles import ProfileDiff
 from perfutils.report import findings
 from tests.profiles.traces import as_kineto, event, read, session
 
@@ -59,3 +60,13 @@ def test_pytorchs_phases_are_its_record_function_spans():
 def test_the_recorded_decoder():
     profile = read_profile("sample:decoder")
     assert dict(profile.phases[["phase", "runs"]].to_numpy()) == {"prefill": 2, "decode": 48}
+
+
+def test_a_diff_of_decoders_keeps_a_slower_prefill_apart_from_faster_decoding():
+    def decoder(prefill, decode):
+        runs = [(step(8, 0), prefill), *((step(1, context), decode) for context in range(8, 28))] * 5
+        return read(session(*([(name, op, time * by, more) for name, op, time, more in run] for run, by in runs)))
+
+    diff, *others = ProfileDiff(decoder(1, 4), decoder(3, 1)).by_phase
+    answer = findings.profile_diff_answer(diff, *others)
+    assert answer.startswith("In decode, the candidate is faster") and "In prefill, the candidate is slower" in answer

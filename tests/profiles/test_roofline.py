@@ -6,6 +6,9 @@ from onnx import TensorProto, helper, numpy_helper
 
 from perfutils import InputError, read_profile
 from perfutils.profiles import find_roof, operator_work, roofline
+from perfutils.profiles.analysis.roofline import Roof
+from perfutils.profiles.analysis.work import work_of
+from perfutils.report import findings
 from tests.profiles.traces import as_kineto, event, read
 
 
@@ -75,3 +78,41 @@ def test_real_traces(shared):
     for name, rows in pd.read_csv(shared / "gpu" / "expected_roofline.csv").groupby("file"):
         found = operator_work(read_profile(shared / "gpu" / name)).groupby("kind")[["gflop", "time_us"]].sum()
         assert found.loc[rows["kind"]].to_numpy() == pytest.approx(rows[["gflop", "time_us"]].to_numpy(), 0.01), name
+
+
+def test_only_the_rows_of_the_rotary_tables_that_are_read_count():
+    cache, tables = "float(1x3x131x64),float(1x3x131x64)", "float(8192x32),float(8192x32)"
+    inputs = f"float(1x1x960),{cache},int32(1),int32(),{tables}"
+    work = work_of("GroupQueryAttention", inputs, "float(1x1x576),float(1x3x132x64),float(1x3x132x64)", "")
+    assert work.bytes == 4 * (960 + 2 * 3 * 131 * 64 + 2 + 2 * 32 + 576)
+
+
+def test_a_list_with_no_shapes_has_no_model():
+    assert work_of("aten::cat", "TensorList()", "", "") is None
+
+
+@pytest.mark.parametrize(
+    "device", ["NVIDIA GeForce RTX 4090 Laptop GPU", "NVIDIA A100-SXM4-40GB MIG 1g.5gb", "NVIDIA A10-4Q"]
+)
+def test_part_of_a_card_does_not_get_the_whole_cards_roof(work, device):
+    assert find_roof(work, device).gbps_source == Roof.SEEN
+
+
+def test_a_device_that_is_numbered_otherwise_than_its_properties_keeps_its_name(shared):
+    assert read_profile(shared / "gpu" / "compiled.json.gz").devices()["name"].tolist() == ["AMD Instinct MI300X"]
+
+
+def test_a_gain_that_is_spread_over_many_shapes_is_one_finding():
+    lengths = [f"float(1x{length}x64)" for length in range(50)]
+    work = pd.DataFrame(
+        {"op": "Softmax", "kind": "normalization", "input_type_shape": lengths, "output_type_shape": ""}
+    )
+    work = work.assign(precision="fp32", calls=1, gflop=1e-4, gb=1e-3, time_us=1000.0)
+    (finding,) = findings.roofline.largest_gains(roofline(work, find_roof(work, "", 100, 10)))
+    assert finding.headline.startswith("Softmax could save 90%") and "50 shapes" in finding.detail
+    assert "weights" not in finding.next_step
+
+
+def test_products_that_only_stream_their_weights_tell_nothing_of_the_compute_roof():
+    work = operator_work(read_profile("sample:decoder").select(phase="decode"))
+    assert "compute" not in set(roofline(work, find_roof(work))["bound"])

@@ -30,6 +30,7 @@ VALUES = {  # These also reach the cells that the defaults skip.
         "candidate": f"{SAMPLES}/after.parquet",
     },
     "hotspots": {"mapping": True},
+    "providers": {"source": f"{SAMPLES}/providers"},
     "regressions": {"fail_on_regression": True, "source": f"{SAMPLES}/commits.parquet"},
     "stability": {"min_score": 99, "verbose_level": 3, "primary_file": f"{SAMPLES}/history.csv"},
 }

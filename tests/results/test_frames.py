@@ -105,3 +105,42 @@ def test_a_label_that_renames_several_is_pointed_out(warnings_heard):
     assert warnings_heard == []
     assert set(read_runs(WIDE, model="bert")["benchmark"]) == {"bert"}
     assert "renames bert and resnet alike. To read only that one, pass models='bert'" in warnings_heard[0]
+
+
+def test_cells_that_name_measurements_name_the_metrics_under_any_header():
+    frame = pd.DataFrame({"model": "net", "kpi": ["wall_ms", "rss_mb", "tokens_per_s"], "reading": [1.5, 200, 30]})
+    found = read_results(frame)[["metric", "unit", "tags"]].to_numpy().tolist()
+    assert found == [["wall", "ms", ""], ["rss", "MiB", ""], ["tokens_per_s", "", ""]]
+
+
+@pytest.mark.parametrize(
+    ("values", "warns"),
+    [([1, 2, 4, 8] * 3, True), ([0, 1, 2, 3] * 3, False), ([7] * 12, False), ([7] * 5 + [9] * 7, False)],
+)
+def test_a_setting_with_an_unknown_name_is_pointed_out(values, warns, warnings_heard):
+    read_results(pd.DataFrame({"model": "net", "omp": values, "latency_ms": np.linspace(5, 9, 12)}))
+    assert any("--tag-columns omp" in text for text in warnings_heard) == warns
+
+
+def test_with_no_benchmark_a_series_is_named_by_its_tags():
+    frame = pd.DataFrame({"network": ["bert", "vit"] * 3, "latency_ms": np.linspace(5, 9, 6)})
+    assert assess_stability(frame)["series"].tolist() == ["network=bert", "network=vit"]
+
+
+def test_ignoring_every_tag_says_when_it_pools_different_things(warnings_heard):
+    frame = pd.DataFrame({"model": "net", "workload": ["a", "b"] * 2, "latency_ms": [10.5, 70.5, 11.5, 71.5]})
+    read_runs(frame, ignore_tags=["workload"])
+    assert warnings_heard == []
+    read_runs(frame, ignore_tags=[])
+    assert "pools series that clearly differ" in warnings_heard[0]
+
+
+def test_labels_have_one_spelling_even_where_samples_stand_for_runs():
+    rows = {"metric": "latency", "value": [1.5, 1.6], "run": "a", "sample": [0, 1], "branch": "origin/main"}
+    runs = read_runs(pd.DataFrame(rows | {"tags": '{"b": 8}'}), split_lone=True)
+    assert runs[["branch", "tags"]].to_numpy().tolist() == [["main", '{"b": "8"}']] * 2
+
+
+def test_a_table_of_runs_has_no_samples_to_take_another_statistic_of():
+    with pytest.raises(InputError, match="no samples left"):
+        read_runs(read_runs(WIDE), statistic="min")

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -233,3 +234,25 @@ def test_statistics_that_swing_are_compared_only_when_asked(metric):
 def test_a_part_of_cpu_time_counts_where_it_is_the_only_time():
     old, new = (together(series([500], metric="max_rss"), series([ms, "crash"], metric="user_time")) for ms in (10, 20))
     assert compare_runs(pair_runs(old, new)).loc[0, ["metric", "verdict"]].tolist() == ["user_time", "regressed"]
+
+
+def test_a_verdict_on_undated_runs_does_not_depend_on_the_benchmarks_name():
+    sides = [[102.4, 102.6, 100.2, 97.1, 98.5, 101.0], [104.1, 108.9, 102.3, 103.0, 106.2, 101.7]]
+    tables = ([pd.DataFrame({"model": name, "latency_ms": side}) for side in sides] for name in "abcdefgh")
+    assert len({compare(*pair).p_value for pair in tables}) == 1
+
+
+@pytest.mark.parametrize("history", [[0] * 8, [0] * 7 + [100]])
+def test_a_history_of_zeros_tells_nothing_of_the_noise(history):
+    row = compare(*(series(values, metric="peak_memory", unit="MiB") for values in ([100], [130], history)))
+    assert (row.basis, row.verdict) == ("threshold", "regressed")
+
+
+def test_a_tag_that_only_names_the_side_does_not_keep_the_sides_apart(warnings_heard):
+    old, new = (
+        together(*(scaled(f, tags={"arm": arm, "workload": w}) for w, f in (("search", factor), ("rank", 5))))
+        for arm, factor in (("control", 1), ("treatment", 1.1))
+    )
+    verdicts = compare_runs(pair_runs(old, new)).set_index("series")["verdict"].to_dict()
+    assert verdicts == {"net, workload=search": "regressed", "net, workload=rank": "equivalent"}
+    assert "differ in arm: control against treatment" in warnings_heard[0]

@@ -4,6 +4,7 @@ import pytest
 from scipy.stats import t
 
 from perfutils import InputError, read_runs, stats
+from perfutils.report import findings
 
 
 def sweep(setting, **columns):
@@ -59,3 +60,45 @@ def test_the_report_finds_the_knee_and_the_best_setting_within_a_budget(run_repo
     assert "levels off at concurrency 4" in report.summary["answer"]
     sheet = report.sheet("Scaling").query("metric == 'latency'")
     assert sheet[["concurrency", "value"]].to_numpy().tolist() == [[1, 5], [2, 6], [4, 9], [8, 17]]
+
+
+def answer(runs, budget_ms, by=None):
+    table = curves(runs, by)
+    table = table.assign(knee=False, within_budget=table["latency_ms"] <= budget_ms)
+    return findings.scaling.answer(table, stats.find_setting(runs, by), budget_ms)
+
+
+def test_a_setting_that_failed_in_some_runs_is_not_the_best(warnings_heard):
+    runs = sweep("batch", batch=[1, 1, 8, 8, 32, 32], latency_ms=[5, 5, 10, 10, 20, "OOM"])
+    assert "the best batch within 100 ms is 8," in answer(runs, 100)
+    assert curves(runs)["failures"].tolist() == [0, 0, 1]
+
+
+def test_a_time_of_zero_is_a_failure(warnings_heard):
+    assert curves(sweep("threads", threads=[1, 2, 4], latency_ms=[10.5, 6.5, 0]))["threads"].tolist() == [1, 2]
+    assert "1 run failed where threads is 4" in warnings_heard[0]
+
+
+def test_throughput_comes_from_the_main_time_whichever_is_followed():
+    runs = sweep("batch", batch=[1, 8], latency_ms=[5, 10], p99_ms=[10, 20])
+    table = stats.scaling_curves(stats.scaling_points(runs, "batch"), "batch", "p99")
+    assert table[["latency_ms", "throughput"]].to_numpy().tolist() == [[10, 200], [20, 800]]
+
+
+def test_cached_tokens_are_no_items():
+    table = curves(sweep("past_sequence_length", past_sequence_length=[64, 1500], latency_ms=[10, 25]))
+    assert table["throughput"].tolist() == [100, 40]
+
+
+def test_the_answer_is_about_the_fastest_of_a_benchmarks_curves():
+    threads, batch = np.repeat([1, 2, 4, 8, 16], 2), np.tile([1, 8], 5)
+    runs = sweep(
+        "batch", batch=batch, threads=threads, latency_ms=(4 + batch) / np.minimum(threads, 24 - threads / 0.8)
+    )
+    assert answer(runs, 100, "batch").startswith("For net, threads=8, the fastest of its 5 curves")
+
+
+def test_any_curve_whose_throughput_falls_is_found():
+    runs = sweep("threads", threads=[1, 2] * 4, backend=list("aabbccdd"), latency_ms=[10, 5] * 3 + [10, 40])
+    (finding,) = findings.scaling.falling_throughput(curves(runs), "threads")
+    assert "net (d)" in finding.headline and "75%" in finding.detail

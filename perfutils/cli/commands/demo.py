@@ -4,22 +4,22 @@ from perfutils import files
 from perfutils.report.places import reports_folder
 from perfutils.runner.notebook import Notebook, bundled
 
-_STORY = [
-    "regressions",
-    "dashboard",
-    "compare",
-    "profile_diff",
-    "hotspots",
-    "roofline",
-    "providers",
-    "scaling",
-    "stability",
-    "fetch",
-]
+_STORY: dict[str, dict[str, object]] = {  # Each notebook, in order, with the values that are not its defaults.
+    "regressions": {"fail_on_regression": True},
+    "compare": {},
+    "profile_diff": {"baseline": "sample:profile_before", "candidate": "sample:profile_after"},
+    "dashboard": {},
+    "hotspots": {},
+    "roofline": {"phase": "decode"},
+    "providers": {},
+    "scaling": {"budget_ms": 30},
+    "stability": {},
+    "fetch": {},
+}
 _INTRO = (
     "Each report below is one notebook, run on real ONNX Runtime recordings that come with perfutils. "
-    "Start with the first: one commit changed a model, "
-    "and the report fails its gate and names the commit and the operator."
+    "The first four follow one slowdown: the gate on main names its commit, a comparison with the parent confirms it, "
+    "two profiles name the node, and the dashboard keeps it open."
 )
 
 
@@ -32,9 +32,8 @@ def main(flags: Flags) -> None:
 
     folder = files.locate(flags.output_dir) if flags.output_dir else reports_folder() / "demo"
     for name in [name for name in _STORY if name in bundled()]:
-        values = {"fail_on_regression": True} if name == "regressions" else {}
-        report = run_report(Notebook.read(bundled()[name]), values, str(folder / name), listed=True)
+        report = run_report(Notebook.read(bundled()[name]), _STORY[name], str(folder / name), listed=True)
         print(f"{report.summary['title']}\n  {report.summary['answer']}\n  {report.page}\n", flush=True)
     from perfutils.runner.index import write_index
 
-    print(f"Open {write_index(folder, _STORY, _INTRO)}")
+    print(f"Open {write_index(folder, list(_STORY), _INTRO)}")

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from perfutils.profiles.analysis.profile import Profile
 
 _BUSY_PCT = 20
+_LEAST_RIDGE = 4  # FLOP per byte. Below this, memory limits even one CPU core, so a rate tells nothing of its peak.
 SHAPES = ["op", "input_type_shape", "output_type_shape", "arguments"]
 
 # The makers' data sheets, without sparsity: GB/s, then TFLOP/s in fp32, TF32, fp16 and bf16, and int8 and fp8.
@@ -108,6 +109,7 @@ def find_roof(
         work["time_us"] >= min(0.01 * work["time_us"].sum(), work["time_us"].max())
     ]  # The timer blurs the rest.
     products = work[work["kind"].isin(["matmul", "convolution", "attention"])]
+    products = products[products["gflop"] > _LEAST_RIDGE * products["gb"]]
     seen = (1e6 * products["gflop"] / products["time_us"]).groupby(products["precision"]).max().to_dict()
     gflops, gbps, source = seen, (1e6 * work["gb"] / work["time_us"]).max(), Roof.SEEN
     if sheet := _data_sheet(device):

@@ -50,7 +50,7 @@ def providers_answer(table: pd.DataFrame) -> str:
         parts[MOST:] = ["the matrix has the rest"] if parts[MOST:] else []
         sentences = [f"Of {count(len(leaders), 'model')} with a time, {'; '.join(parts)}."]
     if len(over := table[table["accuracy"] == "over budget"].sort_values("output_error_pct", ascending=False)):
-        names = {row.backend: f"{number(row.output_error_pct)}%" for row in over[::-1].itertuples()}
+        names = {_culprit(row): f"{number(row.output_error_pct)}%" for row in over[::-1].itertuples()}
         sentences.append(
             f"Over the error budget: {listing(f'{name} (up to {error} off)' for name, error in names.items())}."
         )
@@ -88,7 +88,7 @@ def providers_matrix(table: pd.DataFrame) -> pd.DataFrame:
         parts += [quantity(row.peak_memory_mib, "MiB")] if row.peak_memory_mib > 0 else []
         parts += [f"{quantity(row.peak_gpu_memory_mib, 'MiB')} GPU"] if row.peak_gpu_memory_mib > 0 else []
         mark = {"best": "★ ", "tie": "☆ "}.get(row.best, "Flaky: " if row.status == "Flaky" else "")
-        return mark + " · ".join(parts + ["over the error budget"] * (row.accuracy == "over budget"))
+        return mark + " · ".join(parts + ["inaccurate"] * (row.accuracy == "over budget"))
 
     base = table.loc[table["option"] == table["baseline"], "backend"]
     cells = table.assign(cell=[cell(row) for row in table.itertuples()])
@@ -101,6 +101,18 @@ def providers_profile_hint(profile: str) -> str:
     """The command for the full report on a pair's profile, or "" where that file is not at hand."""
     kept = [path for path in (profile, f"{profile}.gz") if profile and Path(path).is_file()]
     return f"For nodes, shapes and a timeline: perfutils hotspots {shlex.quote(kept[0])}" if kept else ""
+
+
+def _culprit(row: Any) -> str:
+    """What an error is put down to: a variant of the model, or else the provider."""
+    return row.benchmark if row.reference not in ("", row.benchmark) else row.backend
+
+
+def _on(rows: pd.DataFrame) -> str:
+    """The models that a claim is about. A variant's name has its model already."""
+    return (
+        "" if (rows["reference"] != "").all() and rows["model"].nunique() == 1 else f" on {listing(rows['model'], 2)}"
+    )
 
 
 def _leaders(table: pd.DataFrame) -> list[pd.DataFrame]:
@@ -142,8 +154,9 @@ def _error(row: Any) -> str:
 
 def _errors(leaders: pd.DataFrame, table: pd.DataFrame) -> str:
     """Where a tie's options are different models, how accurate each is."""
-    rows = leaders.itertuples() if table["model_file"].nunique() > table["model"].nunique() else ()
-    return "".join(f" {row.backend} comes{_error(row)[1:]}." for row in rows if _error(row))
+    rows = list(leaders.itertuples()) if table["model_file"].nunique() > table["model"].nunique() else []
+    rows = [row for row in rows if _error(row) and not row.output_error_pct < 0.01]  # Less is rounding.
+    return "".join(f" {row.backend} comes{_error(row)[1:]}." for row in rows)
 
 
 def _tie_break(leaders: pd.DataFrame) -> str:
@@ -174,10 +187,12 @@ def failures(table: pd.DataFrame) -> Iterator[Finding]:
 def inaccurate(table: pd.DataFrame) -> Iterator[Finding]:
     """Options whose error is over the budget."""
     over = table[table["accuracy"] == "over budget"].sort_values("output_error_pct", ascending=False)
-    for row in over.drop_duplicates(["benchmark", "backend"]).head(MOST).itertuples():
+    over = over.assign(culprit=[_culprit(row) for row in over.itertuples()])
+    for row in over.drop_duplicates(["benchmark", "culprit"]).head(MOST).itertuples():
         yield Finding(
             "problem",
-            f"{row.backend} is not recommended for {row.model}: its outputs are {number(row.output_error_pct)}% off.",
+            f"{row.culprit} is not recommended for {row.model}: its outputs are up to "
+            f"{number(row.output_error_pct)}% off.",
             f"The budget is {percent(row.error_budget_pct)}.",
             "Check how it was quantised or converted. If the task's own accuracy holds, raise --max-error-pct.",
         )
@@ -286,7 +301,7 @@ def losses(table: pd.DataFrame) -> Iterator[Finding]:
         if not math.isnan(worst.gain_pct):
             yield Finding(
                 "info",
-                f"{backend} is slower than {worst.baseline} on {listing(rows['model'], 2)}.",
+                f"{backend} is slower than {worst.baseline}{_on(rows)}.",
                 f"{where} takes {quantity(worst.latency_ms, 'ms')}, {percent(-worst.gain_pct)} more.",
             )
 
@@ -296,7 +311,7 @@ def gains(table: pd.DataFrame) -> Iterator[Finding]:
         interval = f" The 95% interval of the gain is {percent(row.gain_low_pct)} to {percent(row.gain_high_pct)}."
         yield Finding(
             "good",
-            f"{row.backend} takes {percent(row.gain_pct)} less time than {row.baseline} on {row.model}.",
+            f"{row.backend} takes {percent(row.gain_pct)} less time than {row.baseline}{_on(table.loc[[row.Index]])}.",
             f"Its {row.statistic} latency is {quantity(row.latency_ms, 'ms')}, over {count(row.runs, 'run')}."
             + ("" if math.isnan(row.gain_low_pct) else interval),
         )

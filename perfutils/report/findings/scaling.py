@@ -24,7 +24,7 @@ def answer(curves: pd.DataFrame, setting: str, budget_ms: float | None = None) -
         if budget_ms is not None:
             parts.append(_within_budget(rows, setting, budget_ms))
         reach = f"from {setting} {number(first['at'])} to {number(last['at'])}"
-        if rows["latency_ms"].notna().all():
+        if budget_ms is None and rows["latency_ms"].notna().all():
             parts.append(f"{reach}, latency goes from {_ms(first)} to {_ms(last)}")
         if len(knee := rows[rows["knee"]]):
             parts.append(_knee(knee.iloc[0], rows, setting))

@@ -193,3 +193,14 @@ def test_a_spike_is_no_noise(shared):
     table = assess_stability(read_results(shared / "executorch" / "private.xlsx"))
     (row,) = table.query("benchmark == 'mv3' and backend == 'qnn_q8' and device.str.endswith('S22 5G')").itertuples()
     assert row.noise_pct < 1 < 5 < row.cv_pct
+
+
+def test_benchmarks_together_show_a_timer_that_counts_in_tens():
+    results = together(*(series(values * 5, benchmark=str(values)) for values in ([20, 20], [50, 60], [200, 210])))
+    table = assess_stability(results).sort_values("median")
+    assert table["timer_step"].tolist() == [10] * 3 and table["detectable_pct"].iloc[0] == 50
+
+
+def test_a_choice_between_equal_metrics_is_said(warnings_heard):
+    assess_stability(together(*(series([1.5, 1.6, 1.7], metric=name) for name in ("fwd", "compile"))))
+    assert warnings_heard == ["Assessed compile. For fwd, pass --metric."]
