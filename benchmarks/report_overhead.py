@@ -1,4 +1,7 @@
-"""Each report on the samples, against a notebook that only imports the libraries and draws three charts."""
+"""Each report on the samples, against a notebook that only imports the libraries and draws three charts.
+
+Then `compare`, against the same notebook run with plain papermill and turned into a page by nbconvert.
+"""
 
 import subprocess
 import sys
@@ -27,6 +30,16 @@ def seconds(*words: object) -> float:
     return time.perf_counter() - started
 
 
+def plain_seconds(notebook: Path, folder: Path) -> float:
+    executed, started = folder / "plain.ipynb", time.perf_counter()
+    for words in (
+        ["papermill", notebook, executed, "-k", "python3", "-p", "output_dir", folder / "plain"],
+        ["nbconvert", "--to", "html", "--no-input", executed],
+    ):
+        subprocess.run([sys.executable, "-m", *map(str, words)], check=True, capture_output=True)
+    return time.perf_counter() - started
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -34,12 +47,15 @@ def main() -> None:
         notebooks = {"bare": folder / "bare.ipynb", **bundled()}
         rounds = [
             {name: seconds(path, "--output-dir", folder / "out" / name) for name, path in notebooks.items()}
+            | {"plain": plain_seconds(notebooks["compare"], folder)}
             for _ in range(ROUNDS)
         ]
+    plain = median(one["plain"] for one in rounds)
     medians = {name: median(one[name] for one in rounds) for name in notebooks}
     print(f"Median of {ROUNDS} interleaved rounds, all through the same runner. Target: at most 2 times the bare one.")
     for name, taken in medians.items():
         print(f"{name:14}{taken:6.2f} s {taken / medians['bare']:6.2f} times")
+    print(f"papermill and nbconvert take {plain:.2f} s for compare: {plain / medians['compare']:.2f} times. Aim: 4.")
 
 
 if __name__ == "__main__":

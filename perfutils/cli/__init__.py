@@ -1,5 +1,6 @@
 """The `perfutils` command: every notebook in `notebooks` and every module in `cli/commands` is a subcommand."""
 
+import gc
 import os
 import signal
 import sys
@@ -43,6 +44,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return status
     finally:
         notes.listen(previous)
+        if arguments is None:
+            gc.freeze()  # The process is ending, and sweeping its modules would take a tenth of a second.
 
 
 def _spare_address_space() -> None:

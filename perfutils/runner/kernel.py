@@ -36,6 +36,9 @@ class Kernel(AsyncKernelManager):
         if self._client:
             self._client.stop_channels()
         if self.has_kernel:
+            provisioner: Any = self.provisioner
+            run_sync(provisioner.kill)()
+            provisioner.process.wait()  # The manager would poll for this, a tenth of a second at a time.
             run_sync(self.shutdown_kernel)(now=True)
 
 

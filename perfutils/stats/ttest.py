@@ -6,7 +6,6 @@ larger is slower and 0.01 is about 1%.
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import brentq
 from scipy.special import digamma, polygamma, stdtr
 
 from perfutils.stats.noise import MAD_TO_SD
@@ -83,5 +82,7 @@ def _variance_prior(variance: pd.Series, df: pd.Series, rules: Rules) -> tuple[f
     half = df[varies] / 2
     logs = np.log(variance[varies]) - digamma(half) + np.log(half)
     excess = max(logs.var() - polygamma(1, half).mean(), 1e-3)
-    prior = brentq(lambda x: polygamma(1, x) - excess, 1e-3, 1e4)
+    prior = 0.5 + 1 / excess
+    for _ in range(20):  # Newton's method for the inverse of the trigamma function, as in that paper.
+        prior += (trigamma := polygamma(1, prior)) * (1 - trigamma / excess) / polygamma(2, prior)
     return float(np.exp(logs.mean() + digamma(prior) - np.log(prior))), 2 * prior

@@ -154,6 +154,7 @@ def _label_runs(axes: Any, runs: pd.DataFrame, ticks: int) -> None:
     places = places[np.diff(places, prepend=-len(runs)) >= len(runs) / ticks / 2]
     style = "%Y-%m-%d" if times.max() - times.min() > pd.Timedelta(days=2 * ticks) else "%b %d %H:%M"
     dates = times.iloc[places].dt.strftime(style).fillna("")
+    dates = dates if dates.nunique() > 1 or not by_commit else [""] * len(places)
     texts = [[label(short_commit(commits[at]), 14) * by_commit, date] for at, date in zip(places, dates, strict=True)]
     names = ["\n".join(filter(None, parts)) or f"run {at + 1:,}" for at, parts in zip(places, texts, strict=True)]
     axes.set_xticks(places, names, fontsize=8)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from perfutils import files
 from perfutils.errors import InputError, ServiceError
@@ -14,7 +14,9 @@ from perfutils.formats.executorch import Group, checked, groups_in
 from perfutils.notes import note, warn
 from perfutils.results import parse_time
 from perfutils.results.times import parse_datetime
-from perfutils.services.hud import ADDRESSES, Hud
+
+if TYPE_CHECKING:
+    from perfutils.services.hud import Hud
 
 TIME_KEYS = ("metadata_info.timestamp", "granularity_bucket")
 JOB_KEYS = ("workflow_id", "job_id", *TIME_KEYS)
@@ -59,6 +61,8 @@ def fetch_reply(
         return Reply(tables, str(saved), start, end, repo, benchmark_name, saved=True)
     if start is None or end is None:
         raise InputError("--end-time needs a start. Pass --start-time or --last too.")
+    from perfutils.services.hud import ADDRESSES, Hud  # Every report imports this module, and few need `requests`.
+
     if env not in ADDRESSES:
         raise InputError(f"there is no environment {env!r}. Choose from {', '.join(ADDRESSES)}.")
     hud = Hud(ADDRESSES[env] if base_url is None else base_url, repo, benchmark_name, timeout)
@@ -106,7 +110,7 @@ def _saved_tables(saved: str) -> list[Group]:
     return _merged([table] for table in tables)
 
 
-def _checked(reply: list[Any], hud: Hud) -> list[Group]:
+def _checked(reply: list[Any], hud: "Hud") -> list[Group]:
     try:
         return checked(reply, f"the reply of {hud.base_url}")
     except InputError as error:
