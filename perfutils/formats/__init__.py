@@ -2,36 +2,19 @@
 
 from functools import cache
 from importlib import import_module
+from pkgutil import iter_modules
 from types import ModuleType
 from typing import Any
 
 from perfutils.errors import InputError
+from perfutils.formats import tools
 from perfutils.formats.base import Claim as Claim
 from perfutils.formats.base import File, Reading, Run
 from perfutils.formats.base import Options as Options
 from perfutils.formats.foreign import AS_A_TABLE, refuse_foreign
 from perfutils.notes import warn
 
-# Module and title. One log may hold the output of several tools, so each of these is asked.
-TOOLS = {
-    "github_action": "github-action-benchmark",
-    "nvbench": "nvbench",
-    "serving": "vLLM or SGLang serving benchmark",
-    "optimum": "optimum-benchmark",
-    "google_benchmark": "Google Benchmark",
-    "pytest_benchmark": "pytest-benchmark",
-    "hyperfine": "hyperfine",
-    "llama_bench": "llama-bench",
-    "pytorch_v3": "PyTorch benchmark v3",
-    "trtexec": "trtexec",
-    "genai": "onnxruntime-genai model_benchmark",
-    "tflite": "TFLite benchmark_model",
-    "perf_test": "onnxruntime_perf_test",
-    "mlperf": "MLPerf LoadGen summary",
-    "openvino": "OpenVINO benchmark_app",
-    "triton": "Triton perf_analyzer",
-}
-# Any other file goes to the first of these that knows it. Plain tables accept the most.
+# A file that is no tool's own goes to the first of these that knows it. Plain tables accept the most.
 TABLES = {"executorch": "ExecuTorch dataset", "ep_perf": "EP perf result folder", "tables": "plain table"}
 
 
@@ -41,7 +24,7 @@ def read_file(file: File) -> tuple[str, Reading]:
         return " and ".join(found), [run for runs in found.values() for run in runs]
     refuse_foreign(file)
     for name, title in TABLES.items():
-        reading = _read(file, name, title)
+        reading = _read(file, import_module(f"{__name__}.{name}"), title)
         if reading is not None:
             return title, reading
     if file.json.damage:
@@ -51,10 +34,10 @@ def read_file(file: File) -> tuple[str, Reading]:
 
 def _tools_output(file: File) -> dict[str, list[Run]]:
     found, errors, is_json = {}, [], file.json.alone
-    for name, title in TOOLS.items():
+    for tool in _tools():  # One log may hold the output of several, so each is asked.
         try:
-            if runs := _read(file, name, title):
-                found[title] = runs
+            if runs := _read(file, tool, tool.TITLE):
+                found[tool.TITLE] = runs
         except InputError as error:
             errors.append(error)
         if (found or errors) and is_json:
@@ -66,9 +49,9 @@ def _tools_output(file: File) -> dict[str, list[Run]]:
     return found
 
 
-def _read(file: File, name: str, title: str) -> Any:
+def _read(file: File, reader: ModuleType, title: str) -> Any:
     try:
-        reading = _module(name).read(file)
+        reading = reader.read(file)
     except InputError:
         raise
     except (AttributeError, LookupError, TypeError, ValueError, OverflowError, OSError, StopIteration) as error:
@@ -83,5 +66,5 @@ def _read(file: File, name: str, title: str) -> Any:
 
 
 @cache
-def _module(name: str) -> ModuleType:
-    return import_module(f"{__name__}.{name}")
+def _tools() -> list[ModuleType]:
+    return [import_module(module.name) for module in iter_modules(tools.__path__, f"{tools.__name__}.")]

@@ -1,6 +1,6 @@
 """What a reader receives and returns.
 
-A format is a module with `read(file: File)`, listed in `formats.TOOLS`. It returns None when the content is not
+A format is a module in `formats/tools` with a `TITLE` and `read(file: File)`. That returns None when the content is not
 its own, and raises InputError when the content is its own but unusable. Otherwise it returns a list of `Run`,
 or, for a table, a frame with any of the results table's columns. Either way units, defaults, sample numbers,
 `source`, the user's labels and the file's stem as a missing benchmark name are filled in afterwards.

@@ -13,6 +13,7 @@ from perfutils.results.columns import BRANCH_PREFIX, IDENTITY
 from perfutils.results.metrics import spellings
 from perfutils.results.tags import as_text, encode_tags, tidy_tags
 from perfutils.results.times import parse_time
+from perfutils.words import listing
 
 Choice = str | Iterable[str] | None
 
@@ -88,3 +89,10 @@ def as_list(choice: Any) -> list[str]:
     return [
         encode_tags(item) if isinstance(item, dict) else as_text(item) for item in (choice if several else [choice])
     ]
+
+
+def choices(word: str, present: list[str], kind: str) -> str:
+    """What a filter that matched nothing could be instead."""
+    if not present:
+        return f"The runs name no {kind}."
+    return f"{suggest(word, present[:2000])} Choose from {listing(present, 12)}.".strip()

@@ -14,7 +14,7 @@ from perfutils.formats.base import Options
 from perfutils.formats.collection import join
 from perfutils.formats.walk import read_files, report_skipped
 from perfutils.notes import note, warn
-from perfutils.results import Filters, drop_duplicates, narrowing, results_table, runs_table, select_metric
+from perfutils.results import Filters, commits, drop_duplicates, narrowing, results_table, runs_table, select_metric
 from perfutils.results.filters import Choice, as_list
 from perfutils.results.labels import apply_labels, check_labels
 from perfutils.results.plain.frames import flat
@@ -113,10 +113,10 @@ def read_runs(
         since=since,
         until=until,
     )
-    branches = [narrowing.plain_branch(name) for name in as_list(filters.branch)]
+    branches = [commits.plain_branch(name) for name in as_list(filters.branch)]
     asked, filters = (
         filters,
-        replace(filters, branch=[at + name for at in ("", *narrowing.REMOTES) for name in branches]),
+        replace(filters, branch=[at + name for at in ("", *commits.REMOTES) for name in branches]),
     )
     listed = _listed(sources)
     labels = {name: value for name, value in options.items() if name not in _FILE_OPTIONS}
@@ -143,9 +143,9 @@ def read_runs(
     if metric:
         runs = select_metric(runs, filters.metric)
     if commit:
-        runs = narrowing.of_commits(runs, as_list(commit))
+        runs = commits.of_commits(runs, as_list(commit))
     if one_branch and not branch:
-        runs = narrowing.of_commonest_branch(runs)
+        runs = commits.of_commonest_branch(runs)
 
     # Ignored tags stay in `runs` until the samples of the lone runs have been found by them.
     ignored = set() if ignore_tags in (None, False, "") else narrowing.tags_named(runs, ignore_tags)
@@ -159,7 +159,7 @@ def read_runs(
         wanted = {name: runs[name][lone].unique().tolist() for name in ("benchmark", "metric")}
         results = origin.read(**asdict(replace(filters, **wanted))) if lone.any() else results_table()
         runs = split_runs(runs, lone, narrowing.with_plain_labels(results))
-    runs = narrowing.with_whole_commits(narrowing.with_units_apart(narrowing.without_tags(runs, ignored)))
+    runs = commits.with_whole_commits(narrowing.with_units_apart(narrowing.without_tags(runs, ignored)))
     return with_ancestry(runs, repo) if repo else runs
 
 

@@ -11,7 +11,7 @@ from perfutils.errors import InputError, suggest
 from perfutils.notes import note, warn
 from perfutils.results import IDENTITY, SERIES, select_metric, series_labels
 from perfutils.results.columns import group_ids
-from perfutils.results.narrowing import of_commits, plain_branch
+from perfutils.results.commits import of_commits, plain_branch
 from perfutils.results.operators import benchmark_tags, is_operator_time, without_operators
 from perfutils.results.order import in_history_order, of_newest_commit
 from perfutils.sources.read import Source, read_runs

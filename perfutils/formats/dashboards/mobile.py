@@ -4,9 +4,9 @@ import numpy as np
 
 from perfutils.errors import InputError
 from perfutils.files import Source, locate, read_bytes
-from perfutils.formats import genai
 from perfutils.formats.base import File
 from perfutils.formats.dashboards.rows import Rows
+from perfutils.formats.tools import genai
 from perfutils.notes import warn
 from perfutils.results.units import conversion
 

@@ -1,70 +1,39 @@
 """What a fitted history shows: changes, drifts, and newest runs that may be the start of a change."""
 
-from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from perfutils.results import IDENTITY, SERIES
-from perfutils.results.columns import as_objects, group_ids
+from perfutils.results.columns import as_objects
 from perfutils.results.metrics import OPERATOR_METRIC
 from perfutils.stats.causes import context_change_at, no_causes, operator_causes, operator_times
-from perfutils.stats.changepoints import MIN_CHANGE_PCT, normalize
-from perfutils.stats.changepoints.commits import PLAUSIBLE, Commits, early_runs, robust_cut_losses
-from perfutils.stats.noise import MAD_TO_SD, relative
+from perfutils.stats.changepoints import MIN_CHANGE_PCT
 from perfutils.stats.regressions.events import number_events
 from perfutils.stats.regressions.history import count_since, describe_rows, each_series
 from perfutils.stats.regressions.sizes import (
     SPIKE_SIGMAS,
     fit_p_value,
     measure_steps,
-    step_p_value,
     typical_variance_inflation,
 )
-from perfutils.stats.robust import MAX_WINDOW, MIN_LEVEL, MIN_RAMP, Floats, interquartile_mean, is_large, robust_sd
+from perfutils.stats.regressions.steps import (
+    Step,
+    each_step,
+    find_arrival,
+    find_return,
+    plausible_span,
+    shows_as_measured,
+    tail_p_values,
+)
+from perfutils.stats.robust import MAX_WINDOW, MIN_LEVEL, Floats, interquartile_mean, is_large, robust_sd
 from perfutils.stats.rules import RULES, Rules
 from perfutils.stats.significance import two_sided
-from perfutils.stats.tails import tail_p
 from perfutils.stats.timer import SD_PER_STEP, timer_step
 from perfutils.stats.verdicts import name_change
-
-
-class Step(NamedTuple):
-    """A change, as positions in a history."""
-
-    before: np.ndarray  # The runs at the old level.
-    after: np.ndarray  # The runs at the new level.
-    onward: np.ndarray  # Every run of the series from the change on.
-    p_value: float = 0.0  # The p-value by commits, where they scatter more than their runs do, or by the suite.
-
-    def sides(self, history: pd.DataFrame) -> tuple[Floats, Floats]:
-        """The values before and after. Drift is neither noise nor part of a step, so each is carried along it."""
-        values, levels = history["adjusted"].to_numpy(), history["level"].to_numpy()
-        ends = ((self.before, self.before[-1]), (self.after, self.after[0]))
-        old, new = (values[rows] + (levels[end] - levels[rows]) for rows, end in ends)
-        return old, new
-
-
-def each_step(history: pd.DataFrame) -> Iterator[Step]:
-    """Every change in the result of `fit_levels`."""
-    step, segment = history["step"].to_numpy(), history["segment"].to_numpy()
-    values, commits = history["adjusted"].to_numpy(), group_ids(history, ["commit"])
-    for _, rows in each_series(history):
-        if not step[rows].any():
-            continue
-        by_commit = Commits(values[rows], commits[rows])
-        for at in map(int, np.flatnonzero(step[rows])):
-            start = max(at - MAX_WINDOW, int(segment[rows].searchsorted(segment[rows[at - 1]])))
-            stop = min(at + MAX_WINDOW, int(segment[rows].searchsorted(segment[rows[at]], "right")))
-            yield Step(
-                rows[start:at],
-                rows[at:stop],
-                rows[at:],
-                max(by_commit.p_value(start, at, stop), _suite_p_value(history, rows[start:at], rows[at:stop])),
-            )
 
 
 def list_changes(
@@ -98,7 +67,7 @@ def list_changes(
     changes["verdict"] = _verdicts(history, firsts, sizes["after"] - sizes["before"])
     tolerance = _tolerances(history, min_change_pct, rules)
     returns = [
-        _return(step, values, levels, tolerance[step.after[0]]) if verdict == "regressed" else None
+        find_return(step, values, levels, tolerance[step.after[0]]) if verdict == "regressed" else None
         for step, verdict in zip(steps, changes["verdict"], strict=True)
     ]
     changes["recovered"] = np.array([row is not None for row in returns], bool)
@@ -107,10 +76,10 @@ def list_changes(
     changes = changes.assign(**count_since(history, firsts))
     differences = [context_change_at(contexts[np.r_[s.before, s.after]], len(s.before)) for s in steps]
     changes["context_change"] = pd.array(differences, "str")
-    by_runs = np.minimum(sizes["p_value"], _tail_p_values(history, steps, rules or RULES))
+    by_runs = np.minimum(sizes["p_value"], tail_p_values(history, steps, rules or RULES))
     by_level = np.maximum(by_runs, np.array([step.p_value for step in steps]))
     shown = [
-        _shows_as_measured(step, history, way, (rules or RULES).recent)
+        shows_as_measured(step, history, way, (rules or RULES).recent)
         for step, way in zip(steps, sizes["change_pct"], strict=True)
     ]
     by_level = by_level.where(np.array(shown, bool), 1.0)
@@ -120,10 +89,10 @@ def list_changes(
     spans = [
         (step.before[-1], step.after[0], step.after[0])
         if settled or len(step.after) < MIN_LEVEL
-        else _plausible_span(step, values, commits)
+        else plausible_span(step, values, commits)
         for step, settled in zip(steps, differences, strict=True)
     ]
-    arrivals = [_arrival(step, values, levels, commits, tolerance[step.after[0]]) for step in steps]
+    arrivals = [find_arrival(step, values, levels, commits, tolerance[step.after[0]]) for step in steps]
     return changes.join(number_events(history, spans)).join(
         pd.DataFrame(arrivals, columns=["short_at", "reached_at"], dtype="str")
     )
@@ -173,7 +142,7 @@ def list_drifts(
             start, stop = next((a, b) for a, b in pairwise(bounds) if a <= first < b)
             around = rows[max(start, first - MAX_WINDOW) : min(stop, last + MAX_WINDOW)]
             whole = Step(rows[[first]], rows[[last]], rows[last:])
-            recovered = _return(whole, levels, levels, tolerance[rows[0]]) is not None
+            recovered = find_return(whole, levels, levels, tolerance[rows[0]]) is not None
             chance = fit_p_value(values[around], levels[around], least)
             spans.append((rows[first], rows[last], rows[first + 1]))
             suspects = " ".join(filter(None, dict.fromkeys(commits[rows[first : last + 1][:MAX_WINDOW]])))
@@ -228,81 +197,6 @@ def list_unconfirmed(
 
 def _tolerances(history: pd.DataFrame, min_change_pct: float, rules: Rules | None) -> Floats:
     return history["tolerance_pct"].to_numpy(float) if rules else np.full(len(history), min_change_pct)
-
-
-def _tail_p_values(history: pd.DataFrame, steps: list[Step], rules: Rules) -> Floats:
-    """For a step that lies far beyond all the series' past spikes, the chance of a spike that far out. Else 1.
-
-    A short or unsteady level before a step leaves Student's test in doubt, however large the step is.
-    """
-    values, levels = history["adjusted"].to_numpy(), history["level"].to_numpy()
-    series, found = group_ids(history, ["series"]), {}
-    for number, step in enumerate(steps):
-        rows = np.arange(max(series.searchsorted(series[step.after[0]]), step.after[0] - MAX_WINDOW), step.after[0])
-        rows = rows[np.isfinite(values[rows])]
-        old, new = levels[step.before[-1]], levels[step.after[0]]
-        if len(rows) >= rules.min_history and min(values[rows].min(), levels[rows].min(), values[step.after].min()) > 0:
-            way = np.sign(new - old)
-            past = (values[rows] / levels[rows]) ** way - 1
-            excess = ((values[step.after[:MIN_LEVEL]] / old) ** way - 1).min()
-            if excess > max(rules.threshold_pct / 100, rules.spike_ratio * past.max()):
-                found[number] = excess, past, max(robust_sd(past), SD_PER_STEP * timer_step(values[rows]) / old)
-    p = np.ones(len(steps))
-    if found:
-        excesses, pasts, sigmas = zip(*found.values(), strict=True)
-        p[list(found)] = tail_p(np.array(excesses), pasts, np.array(sigmas), rules)
-    return p
-
-
-def _suite_p_value(history: pd.DataFrame, before: np.ndarray, after: np.ndarray) -> float:
-    """The p-value where the suite's noise was taken out. A step of the whole suite would then look certain, so it
-    must show as measured, or relative to the suite.
-    """
-    rows = np.r_[before, after]
-    raw, adjusted, relative = (history[name].to_numpy()[rows] for name in ("value", "adjusted", "relative"))
-    if np.array_equal(adjusted, relative) or np.allclose(adjusted * relative[0], relative * adjusted[0]):
-        return 0.0
-    return min(step_p_value(x[: len(before)], x[len(before) :], 1, 0) for x in (raw, relative))
-
-
-def _shows_as_measured(step: Step, history: pd.DataFrame, way: float, recent: int) -> bool:
-    """Whether the values themselves moved that way from those just before, and not only from their suite."""
-    values = history["value"].to_numpy()
-    old, new = interquartile_mean(values[step.before[-recent:]]), interquartile_mean(values[step.after])
-    return (new - old) * way > 0
-
-
-def _return(step: Step, values: Floats, levels: Floats, min_change_pct: float) -> int | None:
-    """The first later run whose level is back: most of the way, and within the noise or the smallest change."""
-    old, new = levels[step.before[-1]], levels[step.after[0]]
-    noise = robust_sd(values[step.before] - levels[step.before])
-    margin = min(abs(new - old) / 2, max(abs(old) * min_change_pct / 100, noise))
-    back = step.onward[(levels[step.onward] - old) * np.sign(new - old) < margin]
-    return int(back[0]) if len(back) else None
-
-
-def _arrival(step: Step, values: Floats, levels: Floats, commits: np.ndarray, tolerance_pct: float) -> tuple[str, str]:
-    """`short_at` and `reached_at`. The noise is read from run to run, where a further step does not widen it."""
-    rows, new = np.r_[step.before[-MIN_RAMP:], step.after[:MIN_RAMP]], levels[step.after[0]]
-    scaled = relative(np.r_[new, values[rows], values[step.after]])
-    moves = np.abs(np.diff(scaled[1 + len(rows) :]))
-    noise = MAD_TO_SD * np.median(moves) / np.sqrt(2) if len(moves) else 0
-    short = np.sign(new - levels[step.before[-1]]) * (scaled[0] - scaled[1 : 1 + len(rows)])
-    there = short <= max(SPIKE_SIGMAS * noise, tolerance_pct / 100)
-    reached = commits[rows[there & (rows >= step.after[0])]]
-    return " ".join(sorted(set(commits[rows]) - set(commits[rows[there]]))), next(iter(reached), "")
-
-
-def _plausible_span(step: Step, values: Floats, commits: np.ndarray) -> tuple[int, int, int]:
-    """The last run that is surely at the old level, the first at the new, and the first that surely is."""
-    rows, cut = np.concatenate([step.before, step.after]), len(step.before)
-    x = normalize(values[rows])
-    plausible = robust_cut_losses(x[:cut], x[cut:])[1:-1] <= PLAUSIBLE
-    plausible[cut - 1 - early_runs(x[:cut], x[cut:])] = True
-    if commits[rows[cut - 1]] != commits[rows[cut]]:
-        plausible &= commits[rows[1:]] != commits[rows[:-1]]
-    places = np.flatnonzero(plausible)
-    return rows[places[0]], rows[cut], rows[places[-1] + 1]
 
 
 def _compare(history: pd.DataFrame, rows: np.ndarray, before: Floats, after: Floats) -> pd.DataFrame:

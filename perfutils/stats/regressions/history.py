@@ -9,7 +9,7 @@ import pandas as pd
 from perfutils import results
 from perfutils.notes import note, warn
 from perfutils.results.columns import first_rows, group_ids, reordered
-from perfutils.results.order import is_placed, revision_times, revisions
+from perfutils.results.order import is_placed, revisions
 from perfutils.stats.policy import POLICY, Policy, apply_policy
 from perfutils.stats.robust import MIN_LEVEL
 from perfutils.stats.selection import checked_rows, name_series, zeros_as_failures
@@ -40,10 +40,10 @@ def order_history(
     if endless := int(np.isinf(runs["value"]).sum()):
         warn(f"Left out of the levels, being infinite: {endless:,} of {len(runs):,} values.")
 
-    _say_how_ordered(runs)
+    _say_how_ordered(runs, placed := is_placed(runs))
     series, revision = group_ids(runs, results.SERIES), revisions(runs)
     order = np.lexsort((revision, series))
-    history = reordered(runs.assign(revision=revision, placed=is_placed(runs)), order)
+    history = reordered(runs.assign(revision=revision, placed=placed), order)
     series = series[order]
     if (history["value"] <= 0).any():
         history = zeros_as_failures(history, history["value"].where(history["value"] > 0).groupby(series).ffill())
@@ -116,14 +116,14 @@ def _one_row_per_run(runs: pd.DataFrame) -> pd.DataFrame:
     return runs.assign(value=runs["value"].groupby(ids).transform("median"))[~pd.Series(ids).duplicated().to_numpy()]
 
 
-def _say_how_ordered(runs: pd.DataFrame) -> None:
+def _say_how_ordered(runs: pd.DataFrame, placed: np.ndarray) -> None:
     if "ancestry" in runs and runs["ancestry"].notna().any():
         note("History is ordered by git ancestry.")
-    elif revision_times(runs).isna().all():
+    elif runs["time"].isna().all() and runs["commit_time"].isna().all():
         note("The runs have no times, so they are taken in the order in which they were read.")
     else:
         note(f"History is ordered by {'commit time' if runs['commit_time'].notna().any() else 'run time'}.")
-    if len(unplaced := runs[~is_placed(runs)]):
+    if len(unplaced := runs[~placed]):
         stated = unplaced["commit_time"].fillna(unplaced["time"]).dropna()
         why = f"no believable time, such as {stated.iloc[0]:%Y-%m-%d}" if len(stated) else "no time"
         warn(f"Taken as the newest, having {why}: {len(unplaced):,} of {len(runs):,} values.")

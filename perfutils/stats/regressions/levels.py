@@ -11,10 +11,10 @@ from perfutils.results.columns import as_objects, group_ids
 from perfutils.stats.changepoints import find_change_points
 from perfutils.stats.drift import read_levels
 from perfutils.stats.noise import typical_noise
-from perfutils.stats.regressions.changes import each_step
 from perfutils.stats.regressions.history import each_series
 from perfutils.stats.regressions.recent import level_p_value, likeliest_count, newest_spikes
 from perfutils.stats.regressions.sizes import step_levels, typical_variance_inflation
+from perfutils.stats.regressions.steps import each_step
 from perfutils.stats.regressions.suite import remove_shared_noise
 from perfutils.stats.robust import MAX_WINDOW, MIN_LEVEL, interquartile_mean, is_large
 from perfutils.stats.rules import RULES, Rules

@@ -6,6 +6,8 @@ from typing import Any
 from perfutils.formats import logs
 from perfutils.formats.base import File, Run
 
+TITLE = "llama-bench"
+
 _SIZES = {"n_prompt": "pp", "n_gen": "tg", "n_depth": "d"}  # With their marks in the Markdown's "pp512 @ d4096".
 _CONTEXT = ("build_number", "cpu_info", "model_filename", "model_size", "model_n_params")
 _NOT_SETTINGS = ("model", "build_commit", "gpu_info", "backends", "test_time", *_CONTEXT)

@@ -7,6 +7,8 @@ from perfutils.formats import logs
 from perfutils.formats.base import File, Run
 from perfutils.notes import Loss, warn
 
+TITLE = "onnxruntime_perf_test"
+
 _MEAN = r"Average (?:inference )?time cost(?: total)?:"
 _RULES = {
     "latency": (_MEAN + " *# *ms", "ms"),

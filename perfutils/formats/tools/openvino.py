@@ -5,6 +5,8 @@ import re
 from perfutils.formats import logs
 from perfutils.formats.base import File, Run
 
+TITLE = "OpenVINO benchmark_app"
+
 _CELL = r'"?[;,\t] *"?'
 _REPORT = {
     "latency": (rf"(?i)\n\"?(?:median )?latency \(ms\){_CELL}#", "ms"),

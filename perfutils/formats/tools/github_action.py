@@ -7,6 +7,8 @@ from perfutils.formats import logs
 from perfutils.formats.base import File, Run
 from perfutils.results.units import conversion, is_rate
 
+TITLE = "github-action-benchmark"
+
 _PREFIX = "window.BENCHMARK_DATA"
 _RISING = ("customBiggerIsBetter", "benchmarkjs", "pytest")
 

@@ -5,6 +5,8 @@ import re
 from perfutils.formats import logs
 from perfutils.formats.base import File, Run
 
+TITLE = "MLPerf LoadGen summary"
+
 _TITLE = "MLPerf Results Summary"
 _TIMES = {
     "latency": "(?:query )?latency",

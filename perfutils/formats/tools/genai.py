@@ -6,6 +6,8 @@ from perfutils.formats import logs
 from perfutils.formats.base import File, Run
 from perfutils.notes import warn
 
+TITLE = "onnxruntime-genai model_benchmark"
+
 _SETTINGS = r"Batch size: *(\d+), *prompt tokens: *(\d+), *tokens to generate: *(\d+)"
 # A section's title, and the metrics for its time and its rate. A vendor's own "E2E ..." section is none of these.
 _SECTIONS = {

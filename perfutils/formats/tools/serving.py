@@ -10,6 +10,8 @@ from perfutils.results.plain.vocabulary import CONTEXT, NAMES, is_setting, key_o
 from perfutils.results.tags import as_text
 from perfutils.results.times import parse_datetime
 
+TITLE = "vLLM or SGLang serving benchmark"
+
 _TIME = re.compile(r"(mean|median|std|p[\d.]+)_(ttft|tpot|itl|e2el|e2e_latency)_ms")
 _RATE = re.compile(r"(request|input|output|total|total_token)_(throughput|goodput)")
 _LOAD = re.compile(

@@ -10,6 +10,8 @@ from perfutils.notes import warn
 from perfutils.results.names import plain_name
 from perfutils.results.tags import as_text
 
+TITLE = "PyTorch benchmark v3"
+
 # `extra_info` is free-form. What is not named like this is taken as a setting, since pooling two benchmarks
 # gives a wrong number, and a history that is split can be merged with --ignore-tags.
 _CONTEXT = re.compile(

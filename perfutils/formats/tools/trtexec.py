@@ -6,6 +6,8 @@ from perfutils.formats import logs
 from perfutils.formats.base import File, Run
 from perfutils.formats.operator_tables import by_operator, trtexec_layers
 
+TITLE = "trtexec"
+
 # "Latency:" also ends "End-to-End Host Latency:", "H2D Latency:" and others, and verbose logs explain each in prose.
 _SUMMARIES = {
     "latency": r"(?<!Host )(?<!H2D )(?<!D2H )\bLatency",

@@ -7,6 +7,8 @@ from perfutils.formats.base import File, Run
 from perfutils.formats.operator_tables import by_operator, tflite_operators
 from perfutils.notes import warn
 
+TITLE = "TFLite benchmark_model"
+
 _SIGNS = ("nference timings in us", "Inference (avg):", "Benchmarking failed", "Graph: [")
 _LANDMARKS = (
     *("STARTING!", "Log parameter values verbosely:", r"Min num runs: \[", r"Num threads: \[", r"Graph: \["),

@@ -5,6 +5,8 @@ from typing import Any
 from perfutils.formats.base import File, Run
 from perfutils.notes import note
 
+TITLE = "nvbench"
+
 _METRICS = {
     "nv/cold/time/gpu/mean": ("gpu_time", "s"),
     "nv/cold/time/cpu/mean": ("cpu_time", "s"),

@@ -7,6 +7,8 @@ from perfutils.formats import logs
 from perfutils.formats.base import File, Run
 from perfutils.results.names import plain_name
 
+TITLE = "Triton perf_analyzer"
+
 _HEADER = re.compile(r"(?im)^(?=.*(?:concurrency|request rate))(?=.*inferences/second)[^,;\t\n]*([,;\t])")
 _LOADS = ("concurrency", "request rate")
 _RATES = {"inferences/second": "throughput", "response throughput": "response_throughput"}

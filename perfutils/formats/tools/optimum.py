@@ -4,6 +4,8 @@ from typing import Any
 
 from perfutils.formats.base import File, Run
 
+TITLE = "optimum-benchmark"
+
 _MEASURES = ("latency", "throughput", "memory", "energy", "efficiency")
 
 

@@ -5,6 +5,8 @@ from typing import Any
 from perfutils.formats import logs
 from perfutils.formats.base import File, Run
 
+TITLE = "pytest-benchmark"
+
 _UNKNOWN = ("unversioned", "unknown", "(unknown)", "(detached head)")
 
 

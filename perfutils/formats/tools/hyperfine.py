@@ -5,6 +5,8 @@ from typing import Any
 from perfutils.formats import logs
 from perfutils.formats.base import File, Run
 
+TITLE = "hyperfine"
+
 _METRICS = {
     "time_wall_clock": "real_time",
     "time_cpu": "cpu_time",

@@ -10,6 +10,8 @@ from perfutils.formats.base import File, Run
 from perfutils.notes import note
 from perfutils.results.tags import as_text
 
+TITLE = "Google Benchmark"
+
 Entry = dict[str, Any]
 
 # Any other number in an entry is a counter.
