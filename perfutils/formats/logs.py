@@ -71,6 +71,11 @@ def finished(file: File, runs: list[Run], text: str, signature: str) -> list[Run
     return [run for run in runs if run.rows]
 
 
+def separator_of(header: str) -> str:
+    """A spreadsheet may have saved a tool's CSV with another."""
+    return max(",;\t", key=header.count)
+
+
 def cells(line: str, separator: str) -> list[str]:
     """One line of a tool's CSV, read by itself so that a stray quote in other output harms no other line."""
     try:

@@ -189,3 +189,16 @@ def test_real_files(shared):
         table = read_profile(shared / "runtimes" / name).hotspots("node")
         assert (table["per_run_us"].sum(), table["per_run_us"][0]) == pytest.approx((per_run_us, its_us), 0.01), name
         assert table["node"][0] == node
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Saved today\nEvent_Name; AVG (ms); event_block_name; is_delegated_op\n\nnative_call_add; 1,5; "
+        "Execute; False\n",
+        "event_block_name,event_name,avg (ms),is_delegated_op\nExecute,native_call_add,1.5,False\n \nTotal,,1.5,\n",
+    ],
+)
+def test_an_inspectors_table_that_has_been_through_a_spreadsheet(text, tmp_path, warnings_heard):
+    (tmp_path / "events.csv").write_text(text, encoding="utf-8")
+    assert read_profile(tmp_path / "events.csv").hotspots()[["op", "self_us"]].to_numpy().tolist() == [["add", 1500]]

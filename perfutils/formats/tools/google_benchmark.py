@@ -122,7 +122,7 @@ def _from_csv(file: File) -> list[tuple[Entry, list[Entry]]]:
     keys, delimiter = [""], ","
     for line in text.split("\n") if _HEADER.search(text, 0, 1 << 20) else ():
         if "real_time" in line.lower() and _HEADER.match(line):
-            delimiter = max(",;\t", key=line.count)
+            delimiter = logs.separator_of(line)
             keys = [key.lower() if key.lower() in _FIELDS else key for key in logs.cells(line, delimiter)]
             outputs.append((context, []))
             context = {}

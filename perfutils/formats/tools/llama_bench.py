@@ -30,7 +30,7 @@ def _from_csv(file: File) -> list[dict[str, Any]]:
     keys: list[str] = []
     for line in logs.log_text(file, "avg_ts", "AVG_TS", "Avg_Ts").split("\n"):
         if _COLUMNS.issubset(re.findall(r"\w+", line.lower())) and "{" not in line:
-            separator = max(",;\t", key=line.count)
+            separator = logs.separator_of(line)
             keys = logs.cells(line.lower(), separator)
         elif keys and len(cells := logs.cells(line, separator)) > len(keys) // 2:
             test = {key: re.sub(r"^(\d+)\.0$", r"\1", cell) for key, cell in zip(keys, cells, strict=False) if key}

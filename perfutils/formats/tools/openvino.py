@@ -48,7 +48,7 @@ def read(file: File) -> list[Run] | None:
 
 def _reported(text: str) -> Run:
     def stated(name: str) -> str:
-        return logs.find(rf'(?m)^"?{name}{_CELL}([^;\t\n"]*)', text).rstrip(",")
+        return logs.find(rf'(?m)^"? *{name} *{_CELL}([^;\t\n"]*)', text).rstrip(",")
 
     run = Run(device=stated("target device"), tags={tag: stated(name) for tag, name in _TAGS.items()})
     model = logs.model_name(stated("-{0,2}(?:m|path_to_model)")) or stated("topology")

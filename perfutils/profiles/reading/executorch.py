@@ -13,6 +13,7 @@ import pandas as pd
 
 from perfutils.errors import InputError
 from perfutils.files import read_bytes
+from perfutils.formats import logs
 from perfutils.notes import note, warn
 from perfutils.profiles.format import Format
 from perfutils.profiles.reading.events import Input
@@ -20,6 +21,7 @@ from perfutils.profiles.reading.flatbuffer import FlatTable
 from perfutils.profiles.reading.totals import checked, whole_file
 from perfutils.profiles.trace import Trace
 from perfutils.results.units import conversion
+from perfutils.words import count
 
 FORMAT = Format("ExecuTorch", warms_up=True, totals=True, delegates=True)
 UNDELEGATED = "not delegated"
@@ -38,11 +40,10 @@ class Event(NamedTuple):
 def read(file: Input) -> Trace | None:
     if b"ED00" in (file.head[4:8], file.head[8:12]):
         return _trace(file, list(_dumped(file)), FORMAT)
-    if not re.match(rb'[^\n]{0,40}event_block_name"?[,;\t]"?event_name', file.head):
+    if not re.search(rb"(?im)^(?=.*event_block_name).*event_name", file.head[:4096]):
         return None
-    text = whole_file(file).text
-    csv.field_size_limit(len(text) + 1)
-    rows = list(csv.DictReader(io.StringIO(text, newline=""), delimiter=max(",;\t", key=text[:200].count), strict=True))
+    if not (rows := _rows(file)):
+        raise InputError(f"{file.path}: has a header and no events. Check that the model ran with the event tracer on.")
     mean = next(name for name in rows[0] if name.startswith("avg"))
     _, times, over = unit = conversion(mean.partition("(")[2].rstrip(")") or "ms")
     if unit.unit != "ms":
@@ -58,6 +59,20 @@ def read(file: Input) -> Trace | None:
     if "raw" not in rows[0]:
         warn(f"{file.path}: has only means, which include the first run's warm-up. Pass the ETDump to leave that out.")
     return _trace(file, list(runs.values()), replace(FORMAT, warms_up="raw" in rows[0]))
+
+
+def _rows(file: Input) -> list[dict[str, str]]:
+    """The rows of an Inspector's table, from under its header, which may have a title above it."""
+    text = whole_file(file).text
+    text = text[text.rfind("\n", 0, text.lower().index("event_block_name")) + 1 :]
+    csv.field_size_limit(len(text) + 1)
+    lines, separator = io.StringIO(text, newline=""), logs.separator_of(text.partition("\n")[0])
+    header, *body = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    names = [name.strip().lower() for name in header]
+    rows = [dict(zip(names, map(str.strip, cells), strict=False)) for cells in body if "".join(cells).strip()]
+    if nameless := [row for row in rows if not row.get("event_name")]:
+        warn(f"{file.path}: left out {count(len(nameless), 'row')} with no event_name, such as a total.")
+    return [row for row in rows if row.get("event_name")]
 
 
 def _dumped(file: Input) -> Iterator[list[Event]]:

@@ -23,7 +23,7 @@ def read(file: Input) -> Trace | None:
     rows, run, names, separator = [], -1, [], ";"
     for number, line in enumerate(logs.log_text(whole_file(file), "").split("\n"), 1):
         if "execstatus" in line.lower():  # Detailed counters have a table for each request.
-            run, separator = run + 1, max(";,\t", key=line.count)
+            run, separator = run + 1, logs.separator_of(line)
             names = logs.cells(line.lower(), separator)
         elif "Performance counts for" in line:
             run += 1

@@ -26,9 +26,10 @@ def profile_diff_answer(diff: ProfileDiff, *other_phases: ProfileDiff) -> str:
         text += f" The largest differences are in {parts}." * bool(parts)
     text += " A side has only one run or one mean, so noise was not checked." * untested
     text += "".join(f" {finding.headline}" for finding in moved_work(diff, most=2))
+    notable = operators["change_us"].abs() >= operators["change_us"].abs().max() / 100  # The table has the rest.
     directions = [("regressed", "More"), ("improved", "Less")]
     for verdict, word in directions if whole["change_us"] > 0 else reversed(directions):
-        if len(rows := operators[(operators["verdict"] == verdict) & ~operators["moved"]]):
+        if len(rows := operators[(operators["verdict"] == verdict) & ~operators["moved"] & notable]):
             text += f" {word} time goes to {listing(map(_operator, rows.itertuples()))}."
     if not untested and not (operators["verdict"].isin(_DECIDED) | operators["moved"]).any():
         text += " No operator's self time clearly changed."
