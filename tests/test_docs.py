@@ -21,6 +21,7 @@ from tests.services import hud_server
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 WORKFLOW = ROOT / "docs" / "examples" / "performance.yml"
+REFERENCE = {"architecture", "migrating", "performance"}
 BREAK = "END-OF-EXAMPLE"
 
 
@@ -69,6 +70,12 @@ def test_a_pages_commands_and_python_run_in_an_empty_folder_and_print_what_it_sa
     for (_, code, expected), printed in zip(shell + python, done.stdout.split(BREAK)[:-1], strict=True):
         assert unmet(expected, printed) is None, f"{code}printed:\n{printed}"
     assert len(blocks(page, "output")) == sum(bool(expected) for *_, expected in shell + python)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES[1:] if page.stem not in REFERENCE], ids=lambda page: page.name)
+def test_a_page_about_a_task_opens_with_an_example_and_its_result(page):
+    opening = page.read_text(encoding="utf-8").partition("\n## ")[0]
+    assert re.findall(r"^```(\w+)", opening, re.MULTILINE)[:2] in (["sh", "output"], ["python", "output"])
 
 
 def test_a_wrong_figure_or_order_in_an_output_fence_is_seen():
