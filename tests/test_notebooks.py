@@ -15,6 +15,7 @@ import papermill
 import pytest
 
 from perfutils import samples
+from perfutils.cli.commands.demo import STORY
 from perfutils.runner.notebook import Notebook, bundled
 
 NAMES = list(bundled())
@@ -132,6 +133,7 @@ def test_every_sheet_has_a_frozen_filtered_header(demo, name):
 def test_plain_papermill_gives_the_same_answer(demo, tmp_path, name):
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     command = [sys.executable, "-m", "papermill", bundled()[name], "out.ipynb", "--no-progress-bar"]
+    command += ["-y", json.dumps(STORY[name])]
     subprocess.run(command, cwd=tmp_path, env={**os.environ, "PATH": path, "JUPYTER_PREFER_ENV_PATH": "1"}, check=True)
     (folder,) = (tmp_path / "reports").glob(f"*-{name}")
     assert summary(folder, name)["answer"] == summary(demo / name, name)["answer"]

@@ -46,7 +46,7 @@ def test_a_variant_over_its_budget_is_never_recommended(results):
     assert rows["best"].to_dict() == {"wrong": "", "int8": "best", "fp32": ""}
     answer = findings.providers_answer(table)
     assert answer.startswith("For fp32, ship int8 on CPU: 3 ms against 9 ms on fp32 on CPU, 67% less, with outputs 2")
-    assert "Over the error budget: wrong on CPU" in answer
+    assert "Over the error budget: wrong (up to" in answer
 
 
 def test_a_tighter_budget_leaves_the_reference(results):

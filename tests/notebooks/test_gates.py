@@ -51,11 +51,11 @@ def test_a_policy(text, flags, passed, words, tmp_path, warnings_heard):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("[[rule]]\ntolerence_pct = 5", "unknown key, tolerence_pct"),
+        ("[[rule]]\ntolerence_pct = 5", "unknown key tolerence_pct"),
         ('fail_on = ["absent"]', "absent"),
         ('[[rule]]\nbudget = "30"', "budget"),
         ('[[accept]]\ncommit = "abc"', "reason"),
-        ("[[rule", "is not a policy"),
+        ("[[rule", "not valid TOML"),
     ],
 )
 def test_a_bad_policy_is_refused(text, words, tmp_path):

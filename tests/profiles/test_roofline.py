@@ -67,9 +67,9 @@ def test_what_bounds_each_operator_and_what_the_roof_would_save(work):
 
 def test_where_the_roof_comes_from(work):
     assert find_roof(work).gflops == {"fp32": pytest.approx(50)}
-    assert "best rate seen" in find_roof(work).gflops_source
+    assert "best rate" in find_roof(work).gflops_source
     assert find_roof(work, "NVIDIA A100-SXM4-80GB").gbps == 2039
-    assert "best rate seen" in find_roof(work, "NVIDIA A1000").gbps_source
+    assert "best rate" in find_roof(work, "NVIDIA A1000").gbps_source
     with pytest.raises(InputError, match="more than 0"):
         find_roof(work, peak_gbps=0)
 

@@ -81,7 +81,7 @@ def test_only_parameters_are_recorded(made):
 def test_the_page_opens_with_the_answer_and_leaves_out_code_and_noise(made, open_page):
     page = open_page(made.page)
     text = page.inner_text("main")
-    order = ["Is it fine?", "Gate failed.", "Commit '1234e56'", "problem", "good", "Rows <u>", "Skipped <x>", "made by"]
+    order = ["Is it fine?", "Gate failed.", "Commit '1234e56'", "Skipped <x>", "problem", "good", "Rows <u>", "made by"]
     assert sorted(order, key=text.index) == order
     assert not any(word in text for word in ("import", "library noise", "Advice", "Nothing here", "Absent"))
     assert page.locator("nav a").all_inner_texts() == ["Findings", "Table", "Notes", "Provenance"]

@@ -4,7 +4,7 @@ from perfutils import files
 from perfutils.report.places import reports_folder
 from perfutils.runner.notebook import Notebook, bundled
 
-_STORY: dict[str, dict[str, object]] = {  # Each notebook, in order, with the values that are not its defaults.
+STORY: dict[str, dict[str, object]] = {  # Each notebook, in order, with the values that are not its defaults.
     "regressions": {"fail_on_regression": True},
     "compare": {},
     "profile_diff": {"baseline": "sample:profile_before", "candidate": "sample:profile_after"},
@@ -31,9 +31,9 @@ def main(flags: Flags) -> None:
     from perfutils.runner.publish import run_report
 
     folder = files.locate(flags.output_dir) if flags.output_dir else reports_folder() / "demo"
-    for name in [name for name in _STORY if name in bundled()]:
-        report = run_report(Notebook.read(bundled()[name]), _STORY[name], str(folder / name), listed=True)
+    for name in [name for name in STORY if name in bundled()]:
+        report = run_report(Notebook.read(bundled()[name]), STORY[name], str(folder / name), listed=True)
         print(f"{report.summary['title']}\n  {report.summary['answer']}\n  {report.page}\n", flush=True)
     from perfutils.runner.index import write_index
 
-    print(f"Open {write_index(folder, list(_STORY), _INTRO)}")
+    print(f"Open {write_index(folder, list(STORY), _INTRO)}")
