@@ -80,8 +80,7 @@ def at_each_look(
         last = rounds[-1]["broken"].any() or (session.out_of_time and number >= looks[0])
         if last or number in looks:
             finished = pd.concat(rounds, ignore_index=True)
-            finished = _with_failures_named(finished)
-            yield [finished[finished["side"] == side] for side in range(len(revisions))]
+            yield [_with_failures_named(finished[finished["side"] == side], finished) for side in range(len(revisions))]
         if last:
             return
 
@@ -99,15 +98,14 @@ def until_decided(session: Rounds, revisions: Sequence[Revision], question: Sequ
     return sides
 
 
-def _with_failures_named(results: pd.DataFrame) -> pd.DataFrame:
-    """A command that fails names no benchmark. That counts against each one that any revision has reported."""
-    failed = (results["metric"] == "") & (results["benchmark"] == "")
-    known = without_operators(results[~failed])[IDENTITY].drop_duplicates()
-    if not failed.any() or known.empty:
-        return results
-    return pd.concat(
-        [results[~failed], results[failed].drop(columns=IDENTITY).merge(known, how="cross")], ignore_index=True
-    )
+def _with_failures_named(side: pd.DataFrame, everyone: pd.DataFrame) -> pd.DataFrame:
+    """A command that fails names no benchmark. That counts against those of its side, or else of the others."""
+    failed = (side["metric"] == "") & (side["benchmark"] == "")
+    reported = without_operators((everyone if failed.all() else side).query("metric != '' or benchmark != ''"))
+    if not failed.any() or reported.empty:
+        return side
+    named = side[failed].drop(columns=IDENTITY).merge(reported[IDENTITY].drop_duplicates(), how="cross")
+    return pd.concat([side[~failed], named], ignore_index=True)
 
 
 def require_working(revision: Revision, results: pd.DataFrame) -> None:

@@ -47,13 +47,18 @@ def opening_html(summary: Summary) -> str:
 
 
 def findings_html(findings: Iterable[Mapping[str, str]]) -> str:
+    """Advice that repeats the last given is not spelled out again."""
+    items, last = [], ""
+    for item in findings:
+        items.append({**item, "next_step": "The same."} if last and item["next_step"] == last else item)
+        last = item["next_step"] or last
     return "\n".join(
         f'<div class="finding {item["severity"]}"><p><span class="tag">{item["severity"]}</span> '
         f"<strong>{_text(item['headline'])}</strong> {_text(item['detail'])}"
         + (f' <a href="{text(item["url"])}" rel="noreferrer">See the code</a>.</p>' if item.get("url") else "</p>")
         + (f'<p class="next"><b>Next:</b> {_text(item["next_step"])}</p>' if item["next_step"] else "")
         + "</div>"
-        for item in findings
+        for item in items
     )
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from perfutils.stats.changepoints import MIN_CHANGE_PCT, find_edges, large_edges, normalize, sides
 from perfutils.stats.changepoints.commits import Commits, align_edges, move_to_blame
 from perfutils.stats.changepoints.jumps import JUMP_SIGMAS
+from perfutils.stats.changepoints.plateaus import with_plateaus
 from perfutils.stats.changepoints.shifts import threshold
 from perfutils.stats.robust import (
     MIN_LEVEL,
@@ -21,6 +22,7 @@ from perfutils.stats.robust import (
     interquartile_mean,
     is_large,
     robust_sd,
+    successive_sd,
     variance_inflation,
     winsorized,
 )
@@ -63,12 +65,12 @@ def read_levels(
         return Levels(edges, [], [], values, [])
     plain = [edges[i] for i in large_edges(x, edges, MIN_CHANGE_PCT)]
     by_commit = Commits(x, np.arange(len(x)) if commits is None else commits)
-    edges = align_edges(x, edges, by_commit, contexts)
+    edges = align_edges(x, with_plateaus(x, edges), by_commit, contexts)
     heights = [interquartile_mean(x[a:b]) for a, b in pairwise(edges)]
     fitted = np.repeat([interquartile_mean(values[a:b]) for a, b in pairwise(edges)], np.diff(edges))
     large = set(large_edges(x, edges, min_change_pct))
-    needed = threshold(len(x))
-    steps = {i for i in large if _is_abrupt(*sides(x, edges, i), needed, min_change_pct)}
+    needed, noise = threshold(len(x)), successive_sd(np.log(x) if x.min() > 0 else x)
+    steps = {i for i in large if _is_abrupt(*sides(x, edges, i), needed, min_change_pct, noise)}
 
     drifts: list[tuple[int, int]] = []
     pending = [
@@ -134,11 +136,11 @@ def _despiked(y: Floats, stairs: Floats) -> Floats:
     return stairs + winsorized(y - stairs) if robust_sd(y - stairs) else stairs
 
 
-def _is_abrupt(before: Floats, after: Floats, needed: float, min_change_pct: float) -> bool:
+def _is_abrupt(before: Floats, after: Floats, needed: float, min_change_pct: float, noise: float) -> bool:
     """Whether there is a large step here even when a slope may explain all that it can."""
     on_logs = min(before.min(), after.min()) > 0  # Noise grows with the level, and would hide a manifold step.
     before, after = (np.log(before), np.log(after)) if on_logs else (before, after)
-    if _leaps(before, after):
+    if _leaps(before, after, noise):
         return True
     y, step = _joined(before, after)
     design = np.column_stack([np.ones(len(y)), np.linspace(-1, 1, len(y)), step])
@@ -150,11 +152,11 @@ def _is_abrupt(before: Floats, after: Floats, needed: float, min_change_pct: flo
     return bool(size**2 >= needed * variance) and is_large(old, new, min_change_pct)
 
 
-def _leaps(before: Floats, after: Floats) -> bool:
+def _leaps(before: Floats, after: Floats, noise: float) -> bool:
     """Whether the level is left at once, by far more than it ever moved from run to run, however noisy the next is."""
     way = np.sign(interquartile_mean(after) - interquartile_mean(before))
     gap = (way * after[:MIN_LEVEL]).min() - (way * before[-MIN_LEVEL:]).max()
-    return len(before) > MIN_RAMP and gap > JUMP_SIGMAS * np.abs(np.diff(before)).max() > 0
+    return bool(gap > JUMP_SIGMAS * max(np.abs(np.diff(before)).max(), 2 * noise) > 0)
 
 
 def _is_sloping(before: Floats, after: Floats) -> bool:

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from perfutils.stats.robust import Floats, autocorrelation
+from perfutils.stats.robust import MAD_TO_SD, Floats, autocorrelation
 from perfutils.stats.significance import ALPHA, MIN_RUNS
 from perfutils.stats.timer import timer_step
 
-MAD_TO_SD = 1.4826  # For Gaussian noise, the standard deviation is this many median absolute deviations.
 SPIKE_STEPS = 3.5  # Among runs that mostly read the same, one this many steps of the timer away is a spike.
 
 

@@ -9,6 +9,8 @@ MIN_LEVEL = 3  # The fewest points that make a level.
 MIN_RAMP = 8  # A change that is over in fewer runs is a step.
 MAX_WINDOW = 256  # The most points on each side of a change that are used to judge it.
 
+MAD_TO_SD = 1.4826  # For Gaussian noise, the standard deviation is this many median absolute deviations.
+
 _HIGH_RHO = 0.6
 
 
@@ -25,6 +27,11 @@ def robust_sd(residuals: Floats) -> float:
     A median deviation would overlook a second mode or a burst, and take either for a change.
     """
     return float(np.sort(np.abs(residuals))[int(0.85 * (len(residuals) - 1))]) / 1.44
+
+
+def successive_sd(x: Floats) -> float:
+    """The noise as read from one point to the next, which changes of level hardly touch, however many they are."""
+    return MAD_TO_SD * float(np.sort(np.abs(np.diff(x)))[(len(x) - 1) // 2]) / 2**0.5 if len(x) > 1 else 0.0
 
 
 def winsorized(residuals: Floats) -> Floats:

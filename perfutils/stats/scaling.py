@@ -8,7 +8,7 @@ import pandas as pd
 
 from perfutils.errors import InputError, suggest
 from perfutils.notes import note, warn
-from perfutils.results import IDENTITY, SERIES, higher_is_better, select_metric, series_labels
+from perfutils.results import IDENTITY, SERIES, higher_is_better, select_metric, series_labels, spread_failures
 from perfutils.results.columns import group_ids, map_text
 from perfutils.results.names import plain_name
 from perfutils.results.operators import without_operators
@@ -20,7 +20,7 @@ from perfutils.words import count, listing, natural_order
 
 _KINDS = {
     "resource": r"(^|_)(threads?|cores?|cpus?|gpus?|workers?|processes|devices|tp|world_size)(_|$)",
-    "context": r"(^|_)(past|total|context|ctx|depth|cache|kv)(_|$)",
+    "context": r"^(?!.*batch)(.*_)?(past|total|context|ctx|depth|cache|kv)(_|$)",
     "size": r"(^|_)(batch|bs|seq|sequence|length|len|tokens|prompt|gen)(_|$)",
 }
 
@@ -72,20 +72,27 @@ def scaling_points(runs: pd.DataFrame, setting: str) -> pd.DataFrame:
     runs["tags"] = map_text(runs["tags"], lambda text: encode_tags(decode_tags(text) | dropped))
     if len(lacking := runs[runs["at"].isna()]):
         warn(f"Left out {listing(series_labels(lacking[IDENTITY]).unique())}, with no number for {setting}.")
-    runs = runs[runs["at"].notna()]
-    runs = zeros_as_failures(runs, runs.groupby(SERIES)["value"].transform("max"))
-    failed = runs[runs["error"] != ""].drop_duplicates([*IDENTITY, "at", "run"])
-    if len(failed):
-        places = listing(f"{at:g}" for at in sorted(failed["at"].unique()))
-        warn(f"{count(len(failed), 'run')} failed where {setting} is {places}. The first: {failed['error'].iloc[0]}")
-    failures = failed.groupby([*IDENTITY, "at"]).size().rename("failures")
-    runs = runs[np.isfinite(runs["value"]) & (runs["error"] == "")]
-    table = (
-        runs.assign(log=np.log(runs["value"].where(runs["value"] > 0)))
-        .groupby([*SERIES, "unit", "at"], as_index=False)
-        .agg(value=("value", "median"), runs=("value", "size"), error=("log", "sem"))
+    runs = spread_failures(runs[runs["at"].notna()].reset_index(drop=True))
+    main = (
+        select_metric(runs)[SERIES].drop_duplicates().merge(runs[SERIES], how="right", indicator=True)["_merge"]
+        == "both"
     )
-    table["failures"] = table.join(failures, on=[*IDENTITY, "at"])["failures"].fillna(0).astype(int)
+    runs = zeros_as_failures(
+        runs, runs.groupby(SERIES)["value"].transform("max").where(main)
+    )  # A queue may take no time.
+    failed = runs[runs["error"] != ""].drop_duplicates([*IDENTITY, "at", "run"])
+    runs = runs.assign(value=runs["value"].where(np.isfinite(runs["value"]) & (runs["error"] == "")))
+    if len(failed):
+        places, first = listing(f"{at:g}" for at in sorted(failed["at"].unique())), failed["error"].iloc[0]
+        if runs["value"].isna().all():
+            raise InputError(f"every run failed, so there is nothing to chart. The first: {first}")
+        warn(f"{count(len(failed), 'run')} failed where {setting} is {places}. The first: {first}")
+    table = (
+        runs[runs["metric"] != ""]
+        .assign(log=np.log(runs["value"].where(runs["value"] > 0)), failed=runs["error"] != "")
+        .groupby([*SERIES, "unit", "at"], as_index=False)
+        .agg(value=("value", "median"), runs=("value", "count"), error=("log", "sem"), failures=("failed", "sum"))
+    )
     reach = np.exp(critical_t(table["runs"] - 1) * table.pop("error")).where(table["runs"] >= MIN_RUNS)
     table = table.assign(ci_low=table["value"] / reach, ci_high=table["value"] * reach)
     table = table.assign(series=series_labels(table[SERIES], with_metric=True), curve=series_labels(table[IDENTITY]))
@@ -133,7 +140,7 @@ def scaling_curves(points: pd.DataFrame, setting: str, metric: str | None = None
     throughput = column("throughput", points[rates], named)
     if kind != "load":  # From the main time, whichever is followed: a percentile is no time per call.
         derived = column("time", times[~times["curve"].isin(throughput["curve"])])
-        derived = derived[derived["time"] > 0]
+        derived = derived[derived["time"] != 0]
         work = 1000 * (derived[at] if kind == "size" else 1)
         sources = {"throughput": "time", "throughput_low": "time_high", "throughput_high": "time_low"}
         derived = derived[["curve", at]].assign(**{name: work / derived[time] for name, time in sources.items()})
@@ -147,7 +154,10 @@ def scaling_curves(points: pd.DataFrame, setting: str, metric: str | None = None
             f"{listing(points['metric'].unique(), 8)}: a time needs a unit in its name, as in latency_ms. "
             "If other tags keep the values apart, pass --ignore-tags."
         )
-    table = table.merge(points.drop_duplicates(["curve", at])[["curve", at, "benchmark", "failures"]])
+    about = points.groupby(["curve", at], as_index=False).agg(
+        benchmark=("benchmark", "first"), failures=("failures", "max")
+    )
+    table = table.merge(about)
     table = table.sort_values(at).sort_values(
         "curve", key=lambda names: names.map(natural_order), kind="stable", ignore_index=True
     )
@@ -161,7 +171,7 @@ def scaling_curves(points: pd.DataFrame, setting: str, metric: str | None = None
 
 def _is_rate(metric_and_unit: str) -> str:
     metric, _, unit = metric_and_unit.rpartition("\n")
-    per_time = re.search(r"/s|throughput|per_s|(^|_)(qps|fps|ips|tps|sps|wps)(_|$)", f"{plain_name(metric)} {unit}")
+    per_time = re.search(r"/s|throughput|per_s|(^|_)(qps|fps|ips|tps|sps|wps)[_ ]", f"{plain_name(metric)} {unit}")
     return "yes" if per_time and unit != "ms" and higher_is_better(metric, unit) else ""
 
 

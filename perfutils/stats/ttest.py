@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import digamma, polygamma, stdtr
 
-from perfutils.stats.noise import MAD_TO_SD
+from perfutils.stats.robust import MAD_TO_SD
 from perfutils.stats.rules import Rules
 from perfutils.stats.significance import welch_margin
 

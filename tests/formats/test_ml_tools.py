@@ -196,3 +196,8 @@ def test_an_openvino_report_with_its_columns_swapped_is_refused(tmp_path):
 def test_a_cards_number_is_not_its_name(tmp_path):
     (tmp_path / "r.json").write_text(serving(gpu="H100", device_id=0), encoding="utf-8")
     assert set(read_results(tmp_path / "r.json")["device"]) == {"H100"}
+
+
+def test_a_logs_words_in_generated_text_do_not_make_a_log(tmp_path):
+    (tmp_path / "r.json").write_text(serving(generated_texts=["MLPerf Results Summary"]), encoding="utf-8")
+    assert "mean_ttft" in set(read_results(tmp_path / "r.json")["metric"])

@@ -159,8 +159,39 @@ def test_a_much_larger_slowdown_on_a_noisy_level_is_a_change_of_its_own():
 def test_accepting_a_commit_does_not_accept_a_larger_slowdown_just_after_it(between):
     history, arrival = rows(levels((20, 10), between, (8, 40), sd=0.005)), f"c{20 + between[0]}"
     found = analyse(history, accept="c20")
-    assert not found.passed and analyse(history, accept=arrival).passed
-    assert f"--accept {arrival}" in findings.regressions.regressions(found.changes, found.causes)[0].next_step
+    advice = findings.regressions.regressions(found.changes, found.causes)[0].next_step
+    assert not found.passed and advice.endswith(f"{arrival}.")
+    assert analyse(history, accept=advice.rstrip(".").partition("--accept ")[2].split()).passed
+
+
+def test_accepting_a_small_step_does_not_accept_a_large_one_just_before_it():
+    history = rows(levels((34, 100), (2, 150), (12, 165)), reruns=2)
+    assert not analyse(history, accept="c18").passed and analyse(history, accept=["c17", "c18"]).passed
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("runs", [37, 38, 39, 41])
+def test_accepting_the_first_stair_does_not_accept_the_staircase(seed, runs, warnings_heard):
+    values = levels((25, 100), (4, 106), (4, 112), (4, 119), (4, 126), seed=seed)[:runs]
+    assert not analyse(rows(values), accept="c25").passed
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_slowdowns_that_are_all_reverted_have_recovered(seed):
+    found = analyse(rows(levels((20, 100), (4, 120), (4, 150), (4, 120), (3, 100), seed=seed)))
+    assert found.passed and found.series["latest"].item() == pytest.approx(100, abs=2)
+
+
+def test_a_fix_to_within_the_tolerance_is_a_recovery():
+    found = analyse(rows(levels((60, 100), (15, 115), (30, 108), sd=0.003), reruns=3), min_change_pct=10)
+    assert found.changes["gate"].tolist() == ["recovered"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_earlier_bursts_do_not_hide_a_slowdown_that_outlasts_them(seed):
+    bursts = [(10, 100), (3, 130), (5, 100), (3, 130), (5, 100), (2, 130), (5, 100)]
+    change = analyse(rows(levels(*bursts, (8, 120), seed=seed))).changes.iloc[0]
+    assert (change["commit_after"], change["verdict"]) == ("c33", "regressed")
 
 
 def test_a_regression_that_is_reverted_and_lands_again_is_blamed_on_its_second_landing():
@@ -236,3 +267,8 @@ def test_the_dashboard_shows_what_is_over_its_budget(run_report, tmp_path):
     report = run_report("dashboard", tmp_path / "history.csv", "--policy", tmp_path / "policy.toml")
     assert report.summary["verdict"]["severity"] == "problem"
     assert report.sheet("Over budget")["series"].tolist() == ["net"]
+
+
+def test_the_dashboard_of_a_history_that_only_improved_has_nothing_open(run_report, tmp_path):
+    table(rows(levels((20, 10), (20, 7)))).to_csv(tmp_path / "history.csv", index=False)
+    assert run_report("dashboard", tmp_path / "history.csv").summary["figures"]["Open regressions"] == "0"

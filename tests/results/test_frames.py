@@ -144,3 +144,11 @@ def test_labels_have_one_spelling_even_where_samples_stand_for_runs():
 def test_a_table_of_runs_has_no_samples_to_take_another_statistic_of():
     with pytest.raises(InputError, match="no samples left"):
         read_runs(read_runs(WIDE), statistic="min")
+
+
+@pytest.mark.parametrize(
+    ("cells", "header"), [(["4KB", "1MB"], "value"), (["yolo_s", "vit_s"], "value"), (["wall_ms", "rss_mb"], "score")]
+)
+def test_settings_that_look_like_units_stay_settings(cells, header):
+    results = read_results(pd.DataFrame({"model": "net", "size": cells, header: [5.5, 7.5]}))
+    assert results[["metric", "value"]].to_numpy().tolist() == [[header, 5.5], [header, 7.5]]

@@ -248,6 +248,12 @@ def test_a_history_of_zeros_tells_nothing_of_the_noise(history):
     assert (row.basis, row.verdict) == ("threshold", "regressed")
 
 
+@pytest.mark.parametrize("way", [1, -1])
+def test_a_tag_that_only_one_side_has_does_not_keep_the_sides_apart(way, warnings_heard):
+    sides = [together(*(scaled(1, tags={"threads": n, **more}) for n in (1, 2))) for more in ({}, {"opt": "x"})]
+    assert compare_runs(pair_runs(*sides[::way]))["verdict"].tolist() == ["equivalent"] * 2
+
+
 def test_a_tag_that_only_names_the_side_does_not_keep_the_sides_apart(warnings_heard):
     old, new = (
         together(*(scaled(f, tags={"arm": arm, "workload": w}) for w, f in (("search", factor), ("rank", 5))))

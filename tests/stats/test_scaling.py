@@ -75,7 +75,7 @@ def test_a_setting_that_failed_in_some_runs_is_not_the_best(warnings_heard):
 
 
 def test_a_time_of_zero_is_a_failure(warnings_heard):
-    assert curves(sweep("threads", threads=[1, 2, 4], latency_ms=[10.5, 6.5, 0]))["threads"].tolist() == [1, 2]
+    assert curves(sweep("threads", threads=[1, 2, 4], latency_ms=[10.5, 6.5, 0]))["failures"].tolist() == [0, 0, 1]
     assert "1 run failed where threads is 4" in warnings_heard[0]
 
 
@@ -102,3 +102,21 @@ def test_any_curve_whose_throughput_falls_is_found():
     runs = sweep("threads", threads=[1, 2] * 4, backend=list("aabbccdd"), latency_ms=[10, 5] * 3 + [10, 40])
     (finding,) = findings.scaling.falling_throughput(curves(runs), "threads")
     assert "net (d)" in finding.headline and "75%" in finding.detail
+
+
+def test_a_queue_that_takes_no_time_is_no_failure_and_qps_is_a_rate():
+    table = curves(
+        sweep("rate", rate=[1, 2, 4], latency_ms=[10, 11, 300], queue_time_ms=[0, 0, 250], qps=[1.1, 2.1, 3.5])
+    )
+    assert table[["failures", "throughput"]].to_numpy().tolist() == [[0, 1.1], [0, 2.1], [0, 3.5]]
+
+
+def test_a_total_batch_is_a_size():
+    assert curves(sweep("total_batch", total_batch=[1, 32], latency_ms=[10, 40]))["throughput"].tolist() == [100, 800]
+
+
+def test_the_report_on_a_sweep_that_runs_out_of_memory_and_meets_no_budget(run_report, tmp_path):
+    (tmp_path / "s.csv").write_text("model,cores,latency_ms,error\nm,1,10.5,\nm,2,6.5,\nm,4,,oom\n", encoding="utf-8")
+    summary = run_report("scaling", tmp_path / "s.csv", "--by", "cores", "--budget-ms", 5).summary
+    assert "no setting is within 5 ms" in summary["answer"]
+    assert summary["findings"][0]["headline"] == "m fails at cores 4."

@@ -85,9 +85,9 @@ def next_step(rows: pd.DataFrame) -> str:
             "Look at what changed then. Give each run its commit, as in a column of that name, and this report "
             "will name it."
         )
-    meant = _blamed(row) or after
-    meant = row["reached_at"] if meant in row.get("short_at", "").split() else meant
-    accept = f"If the change is meant, pass --accept {shlex.quote(short_commit(meant))}."
+    short, meant = row.get("short_at", "").split(), [_blamed(row) or after]
+    meant = [after, row["reached_at"]] if after in short else [after] if meant[0] in short else meant
+    accept = f"If the change is meant, pass --accept {shlex.join(map(short_commit, meant))}."
     if not _blamed(row):
         return f"The code was the same on both sides, so look at the machine and its software. {accept}"
     if len(suspects(rows)) > 1 and row.get("unmeasured"):

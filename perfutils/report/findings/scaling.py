@@ -15,6 +15,7 @@ NAMED = 3  # Curves. The tables have the rest.
 
 def answer(curves: pd.DataFrame, setting: str, budget_ms: float | None = None) -> str:
     """For each of the first few benchmarks' best curve: the best setting within a budget, and where it levels off."""
+    curves = curves.dropna(subset=["latency_ms", "throughput"], how="all")
     usable = curves["throughput"].where(curves["within_budget"] & (curves["failures"] == 0))
     ranked = curves.assign(usable=usable).sort_values("usable", ascending=False, kind="stable")
     best = ranked.drop_duplicates("benchmark")["curve"]
@@ -69,12 +70,12 @@ def falling_throughput(curves: pd.DataFrame, setting: str, *, min_pct: float = 1
 
 
 def failing_settings(curves: pd.DataFrame, setting: str) -> Iterator[Finding]:
-    """Settings at which some runs failed and others did not."""
+    """Settings at which runs failed."""
     for name, rows in _each(curves[curves["failures"] > 0], setting)[:NAMED]:
         yield Finding(
             "problem",
-            f"{name} fails in some runs at {setting} {listing(map(number, rows['at']))}.",
-            f"{count(rows['failures'].sum(), 'run')} failed. The figures there are of the others, and are not "
+            f"{name} fails at {setting} {listing(map(number, rows['at']))}.",
+            f"{count(rows['failures'].sum(), 'run')} failed. Any figures there are of the others, and are not "
             "recommended.",
         )
 
@@ -133,7 +134,7 @@ def _within_budget(rows: pd.DataFrame, setting: str, budget_ms: float) -> str:
     if rows["latency_ms"].isna().all():
         return "the budget was not checked, since no time was measured"
     if fitting.empty:
-        return f"no setting {'that never failed ' * rows['within_budget'].any()}is within {budget}"
+        return f"no setting {'that never failed ' * bool(rows['within_budget'].any())}is within {budget}"
     best = fitting.sort_values(["throughput", "at"], na_position="first").iloc[-1]
     doubt = ", though its interval reaches beyond the budget" * bool(best["latency_high"] > budget_ms)
     rate = f" and {_rate(best)}" * bool(best["throughput"] >= 0)

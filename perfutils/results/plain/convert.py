@@ -176,7 +176,7 @@ class _Part:
             values = np.sort(self.roles.numbers(column).with_point)
             is_counter = values[0] in (0, 1) and (np.diff(values) == 1).all() and len(values) > 2
             is_crossed = len(counts) == len(values) * (series.max() + 1) and (counts == counts[0]).all()
-            if len(values) > 1 and is_crossed and counts[0] > 1 and not is_counter:
+            if len(values) > 1 and np.isfinite(values).all() and is_crossed and counts[0] > 1 and not is_counter:
                 warn(
                     f'{self.roles.table.place}: column "{short(column.name)}" looks like a setting, as it takes '
                     f"{listing(map(number, values), 5)} equally often. It was read as a metric, so the runs "

@@ -65,12 +65,14 @@ class Roles:
         return self._numbers[column]
 
     def _find_metric_names(self, asked: set[str]) -> None:
-        """Beside a lone column of bare numbers, cells such as wall_ms and rss_mb name the metrics, under any header."""
+        """Beside a lone column of values, cells in different units, such as wall_ms and rss_mb, name the metrics."""
         values = self.columns["metric"]
-        if self.columns["metric name"] or len(values) != 1 or metric_of(values[0].name)[1]:
+        if self.columns["metric name"] or len(values) != 1 or key_of(values[0].name) not in words.VALUES:
             return
         for column in self.columns["tag"]:
-            if key_of(column.name) not in asked and len(some := _some(column)) > 1 and all(map(is_measured, some)):
+            some = _some(column)
+            are_names = all(text[0].isalpha() and is_measured(text) for text in some)
+            if key_of(column.name) not in asked and are_names and len({metric_of(text)[1] for text in some}) > 1:
                 self.columns["tag"].remove(column)
                 self.columns["metric name"].append(column)
                 return

@@ -26,6 +26,7 @@ NAMES = {
     "error": "error errormessage errormsg failure exception",
     "failure report": "failurereport",
 }
+VALUES = ("value", "val", "reading", "measurement")  # Headers that say nothing of what was measured.
 _SETTING = re.compile(
     r"(n|num|no|numberof|max)?(batch(es|size)?|bs|(cpu|omp|int(ra|er)op(num)?)?threads?(count)?|workers|streams|gpus"
     r"|(seq|sequence|prompt|input|output|context|ctx|gen|generation)(len|length)|(prompt|input|new)tokens|beams"

@@ -144,10 +144,13 @@ def _pairing_names(baseline: pd.DataFrame, candidate: pd.DataFrame) -> dict[str,
     olds, news = (
         [decode_tags(text) for text in without_operators(side)["tags"].unique()] for side in (baseline, candidate)
     )
-    for tag in sorted(olds[0]) if olds and "tags" not in old_names else ():
+    for tag in sorted(olds[0] | news[0]) if olds and news and "tags" not in old_names else ():
         before, after = ({tags.get(tag, "") for tags in side} for side in (olds, news))
         if len(before) == len(after) == 1 and before != after:
-            warn(f"The sides were paired although they differ in {tag}: {min(before)} against {min(after) or 'none'}.")
+            warn(
+                f"The sides were paired although they differ in {tag}: {min(before) or 'none'} against "
+                f"{min(after) or 'none'}."
+            )
             for names, side in ((old_names, olds), (new_names, news)):
                 renamed = names.setdefault("tags", {encode_tags(tags): encode_tags(tags) for tags in side})
                 renamed.update({text: encode_tags(decode_tags(new) | {tag: ""}) for text, new in renamed.items()})

@@ -27,6 +27,7 @@ from perfutils.stats.regressions.steps import (
     find_return,
     plausible_span,
     shows_as_measured,
+    steps_within,
     tail_p_values,
 )
 from perfutils.stats.robust import MAX_WINDOW, MIN_LEVEL, Floats, interquartile_mean, is_large, robust_sd
@@ -146,14 +147,15 @@ def list_drifts(
             chance = fit_p_value(values[around], levels[around], least)
             spans.append((rows[first], rows[last], rows[first + 1]))
             suspects = " ".join(filter(None, dict.fromkeys(commits[rows[first : last + 1][:MAX_WINDOW]])))
-            facts.append((last - first + 1, recovered, chance, suspects))
+            steps = steps_within(values[around], commits[around], tolerance[rows[0]])
+            facts.append((last - first + 1, recovered, chance, suspects, steps))
     firsts, lasts, seconds = np.array(spans, int).reshape(-1, 3).T
     drifts = describe_rows(history, firsts, "main")
     drifts["commit_before"], drifts["commit_after"] = (history["commit"].array.take(rows) for rows in (firsts, lasts))
     drifts = drifts.join(_compare(history, firsts, levels[firsts], levels[lasts])).assign(
         **count_since(history, seconds)
     )
-    types = {"runs": int, "recovered": bool, "p_value": float, "suspects": "str"}
+    types = {"runs": int, "recovered": bool, "p_value": float, "suspects": "str", "short_at": "str"}
     drifts = drifts.join(pd.DataFrame(facts, columns=list(types)).astype(types))
     drifts["recovered"] &= drifts["verdict"] == "regressed"
     return _largest_first(drifts)

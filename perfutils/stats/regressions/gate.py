@@ -54,6 +54,11 @@ def judge_alerts(
     def judged(rows: pd.DataFrame, bad: pd.Series, entries: Iterable[Acceptance]) -> pd.DataFrame:
         family = about["family"].reindex(rows["series"]).to_numpy()
         reason = acceptance(rows, _suspects(rows, whole=True), entries).where(bad, "")
+        if "reached_at" in rows:  # A change that took several commits needs its first accepted, as well as its last.
+            staged = [
+                first in short.split() for first, short in zip(rows["commit_after"], rows["short_at"], strict=True)
+            ]
+            reason = reason.mask(np.array(staged, bool) & (acceptance(rows, rows["commit_after"], entries) == ""), "")
         age = rows["commits_since"] + missed.reindex(rows["series"], fill_value=0).to_numpy()
         states = {
             "": ~bad,

@@ -9,13 +9,21 @@ import pandas as pd
 from perfutils.results.columns import group_ids
 from perfutils.stats.changepoints import normalize
 from perfutils.stats.changepoints.commits import PLAUSIBLE, Commits, early_runs, robust_cut_losses
-from perfutils.stats.noise import MAD_TO_SD, relative
+from perfutils.stats.noise import relative
 from perfutils.stats.regressions.history import each_series
 from perfutils.stats.regressions.sizes import (
     SPIKE_SIGMAS,
     step_p_value,
 )
-from perfutils.stats.robust import MAX_WINDOW, MIN_LEVEL, MIN_RAMP, Floats, interquartile_mean, robust_sd
+from perfutils.stats.robust import (
+    MAX_WINDOW,
+    MIN_LEVEL,
+    MIN_RAMP,
+    Floats,
+    interquartile_mean,
+    robust_sd,
+    successive_sd,
+)
 from perfutils.stats.rules import Rules
 from perfutils.stats.tails import tail_p
 from perfutils.stats.timer import SD_PER_STEP, timer_step
@@ -99,10 +107,10 @@ def shows_as_measured(step: Step, history: pd.DataFrame, way: float, recent: int
 
 
 def find_return(step: Step, values: Floats, levels: Floats, min_change_pct: float) -> int | None:
-    """The first later run whose level is back: most of the way, and within the noise or the smallest change."""
+    """The first later run whose level is back: within the smallest change, or most of the way and within the noise."""
     old, new = levels[step.before[-1]], levels[step.after[0]]
     noise = robust_sd(values[step.before] - levels[step.before])
-    margin = min(abs(new - old) / 2, max(abs(old) * min_change_pct / 100, noise))
+    margin = min(abs(new - old) * 3 / 4, max(abs(old) * min_change_pct / 100, min(abs(new - old) / 2, noise)))
     back = step.onward[(levels[step.onward] - old) * np.sign(new - old) < margin]
     return int(back[0]) if len(back) else None
 
@@ -112,13 +120,20 @@ def find_arrival(
 ) -> tuple[str, str]:
     """`short_at` and `reached_at`. The noise is read from run to run, where a further step does not widen it."""
     rows, new = np.r_[step.before[-MIN_RAMP:], step.after[:MIN_RAMP]], levels[step.after[0]]
-    scaled = relative(np.r_[new, values[rows], values[step.after]])
-    moves = np.abs(np.diff(scaled[1 + len(rows) :]))
-    noise = MAD_TO_SD * np.median(moves) / np.sqrt(2) if len(moves) else 0
-    short = np.sign(new - levels[step.before[-1]]) * (scaled[0] - scaled[1 : 1 + len(rows)])
+    scaled = relative(np.r_[new, values[rows]])
+    noise = max(successive_sd(relative(values[side])) for side in (step.before, step.after))
+    short = np.sign(new - levels[step.before[-1]]) * (scaled[0] - scaled[1:])
     there = short <= max(SPIKE_SIGMAS * noise, tolerance_pct / 100)
     reached = commits[rows[there & (rows >= step.after[0])]]
     return " ".join(sorted(set(commits[rows]) - set(commits[rows[there]]))), next(iter(reached), "")
+
+
+def steps_within(values: Floats, commits: np.ndarray, tolerance_pct: float) -> str:
+    """The commits of a drift at which it steps. To accept one of those is to accept that step, and not the drift."""
+    x = relative(values) * np.sign(values[-1] - values[0])
+    least = max(tolerance_pct / 100, 2 * successive_sd(x))
+    places = [at for at in range(1, len(x)) if x[at : at + MIN_LEVEL].min() - x[:at][-MIN_LEVEL:].max() > least]
+    return " ".join(dict.fromkeys(commits[places]))
 
 
 def plausible_span(step: Step, values: Floats, commits: np.ndarray) -> tuple[int, int, int]:

@@ -6,8 +6,7 @@ import pandas as pd
 from perfutils.results.columns import copy_numbers, group_ids
 from perfutils.results.units import is_rate
 from perfutils.stats.drift import read_levels
-from perfutils.stats.noise import MAD_TO_SD
-from perfutils.stats.robust import MIN_LEVEL, Floats, interquartile_mean
+from perfutils.stats.robust import MAD_TO_SD, MIN_LEVEL, Floats, interquartile_mean
 from perfutils.stats.rules import RULES, Rules
 
 MACHINE = ["device", "os", "pool"]

@@ -3,8 +3,8 @@
 import numpy as np
 
 from perfutils.stats.drift import read_levels
-from perfutils.stats.noise import MAD_TO_SD, relative, residuals
-from perfutils.stats.robust import Floats
+from perfutils.stats.noise import relative, residuals
+from perfutils.stats.robust import MAD_TO_SD, Floats
 
 MIN_RUNS = 10  # Fewer runs show no pattern.
 MIN_GAP, MIN_SPIKE = 0.02, 0.05  # Modes and spikes closer than this share of the value are not worth a name.
