@@ -40,11 +40,11 @@ def _tools_output(file: File) -> dict[str, list[Run]]:
                 found[tool.TITLE] = runs
         except InputError as error:
             errors.append(error)
-        if found and is_json:
+        if (found or errors) and is_json:
             break
     if errors and not found:
         raise errors[0]
-    for problem in [] if is_json else errors:  # In JSON, a log's words are only some text's.
+    for problem in errors:
         warn(f"{problem} The file's {' and '.join(found)} output was read.")
     return found
 

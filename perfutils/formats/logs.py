@@ -19,6 +19,8 @@ _GENERIC_NAMES = frozenset({"", ".", "..", "/", "model", "models", "engine", "on
 
 def log_text(file: File, *signs: str) -> str:
     """The file's text without colour codes and with plain line ends; or "" unless it holds one of `signs`."""
+    if file.json.alone:  # A log's words there are only some text's.
+        return ""
     text = file.text
     if file.is_long_table and not any(sign in text[:100_000] for sign in signs):
         return ""

@@ -8,11 +8,12 @@ from perfutils.notes import note
 
 PREFIX = "sample:"
 NOTE = "is a recording that comes with perfutils."
+_FOLDER = f"{Path(__file__).parent}{os.sep}"
 
 
 def by_name(text: str) -> str:
     """The text with each sample's path as `sample:FILE`, so that a report does not say where perfutils is installed."""
-    return text.replace(f"{Path(__file__).parent}{os.sep}", PREFIX)
+    return text.replace(_FOLDER, PREFIX)
 
 
 def find(source: str) -> Path:

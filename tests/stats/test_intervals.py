@@ -51,7 +51,7 @@ def test_holm():
     ],
 )
 def test_timer_step(values, step):
-    assert timer_step(values) == step
+    assert timer_step(values) == timer_step(np.repeat(values, 1000)) == timer_step(np.tile(values, 1000)) == step
 
 
 @given(st.floats(1e-4, 1), st.floats(0.1, 200), st.floats(0, 0.95))

@@ -8,7 +8,8 @@ import pandas as pd
 from perfutils.errors import InputError
 from perfutils.results import SERIES, select_metric
 from perfutils.results.columns import first_rows, group_ids
-from perfutils.stats.changepoints import find_change_points
+from perfutils.stats.changepoints import find_change_points as find_change_points
+from perfutils.stats.drift import read_levels
 from perfutils.stats.noise import measure_noise
 from perfutils.stats.power import detectable_pct, runs_needed
 from perfutils.stats.significance import MIN_RUNS
@@ -76,10 +77,11 @@ def measure_stability(runs: pd.DataFrame, rules: StabilityRules) -> pd.DataFrame
     table = pd.DataFrame(map(_figures, each_series(runs, ids)), columns=[*_FIGURES.split(), "sd", "rho"])
     table = table.astype({"n": int, "level_shifts": int, "pattern": "str", "from_samples": bool})
     table = table.assign(**{end: pd.to_datetime(table[end], utc=True) for end in ("first_run", "last_run")})
-    # The benchmarks of one metric share a timer, and together show a coarse step that a steady one alone cannot.
-    metrics = group_ids(runs, ["metric", "unit"])
-    shared = timer_steps(runs["min"], metrics, metrics.max(initial=-1) + 1)[metrics[first_rows(ids)]]
-    table["timer_step"] = table["timer_step"].mask((table["timer_step"] == 1) & (shared > 1), shared)
+    if (whole := table["timer_step"] == 1).any():
+        # The benchmarks of one metric share a timer, and together show a coarse step that a steady one alone cannot.
+        metrics, rows = group_ids(names, ["metric", "unit"]), (table["timer_step"] >= 1).to_numpy()[ids]
+        shared = timer_steps(runs["min"][rows], metrics[ids[rows]], metrics.max() + 1)[metrics]
+        table["timer_step"] = table["timer_step"].mask(whole, shared)
     sd, rho, step_pct = table.pop("sd"), table.pop("rho"), 100 * table["timer_step"] / table["median"].abs()
     table["detectable_pct"] = np.maximum(detectable_pct(sd, 5, rho), step_pct)
     in_reach = step_pct <= rules.target_pct * (1 + ROUNDING)
@@ -132,8 +134,8 @@ def round_score(score: float) -> float:
 def _figures(runs: dict[str, np.ndarray]) -> dict[str, object]:
     good = np.isfinite(runs["value"])
     values, times = runs["value"][good], np.sort(runs["time"][~np.isnat(runs["time"])])
-    step, cuts = timer_step([runs["min"], runs["max"]]), find_change_points(values)
-    noise, effects = measure_noise(values, cuts), 100 * (1 - runs["trimmed"] / runs["value"])
+    step, levels = timer_step([runs["min"], runs["max"]]), read_levels(values)
+    noise, effects = measure_noise(values, levels.cuts), 100 * (1 - runs["trimmed"] / runs["value"])
     figures = {
         **_spread(values),
         **{f"trimmed_{name}": figure for name, figure in _spread(runs["trimmed"]).items()},
@@ -146,7 +148,7 @@ def _figures(runs: dict[str, np.ndarray]) -> dict[str, object]:
         "sd": noise.sd,
         "rho": noise.autocorrelation,
         "timer_step": step,
-        "pattern": name_pattern(values, cuts, step),
+        "pattern": name_pattern(values, levels, step),
         "from_samples": runs["from_samples"].any(),
     }
     if len(values) >= WINDOW:

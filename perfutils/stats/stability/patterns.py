@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from perfutils.stats.drift import read_levels
+from perfutils.stats.drift import Levels
 from perfutils.stats.noise import relative, residuals
 from perfutils.stats.robust import MAD_TO_SD, Floats
 
@@ -12,15 +12,14 @@ MIN_STEPS = 1.5  # Nor are those within this many steps of the timer, which roun
 MODE_SHARE, SPIKE_SHARE = 0.15, 0.01  # The least share of the runs in the smaller mode, and among the spikes.
 
 
-def name_pattern(values: Floats, cuts: list[int], step: float = 0.0) -> str:
-    """Drifting, shifted, two modes, spiky or steady, given the values' change points and the timer's step."""
+def name_pattern(values: Floats, levels: Levels, step: float = 0.0) -> str:
+    """Drifting, shifted, two modes, spiky or steady, given the values' levels and the timer's step."""
     if (n := len(values)) < MIN_RUNS:
         return ""
-    levels = read_levels(values)
     drifted = sum(abs(levels.fitted[last] - levels.fitted[first]) for first, last in levels.drifts)
     if drifted > sum(abs(levels.fitted[start] - levels.fitted[start - 1]) for start in levels.steps):
         return "drifting"
-    if cuts:
+    if levels.cuts:
         return "shifted"
     errors = np.sort(residuals(relative(values), []))
     rounding = MIN_STEPS * step / (abs(np.median(values)) or np.abs(values).mean() or np.inf)

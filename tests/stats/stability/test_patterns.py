@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from perfutils import find_change_points
+from perfutils.stats.drift import read_levels
 from perfutils.stats.stability.patterns import name_pattern
 
 N = 60
@@ -15,7 +15,7 @@ SHAPES = {
 
 
 def pattern_of(values, step=0):
-    return name_pattern(values, find_change_points(values), step)
+    return name_pattern(values, read_levels(values), step)
 
 
 @pytest.mark.parametrize("pattern", SHAPES)
