@@ -66,9 +66,10 @@ class Workload:
         return self.inputs.with_stem(self._settings.input_data)
 
     def assumed_sizes(self) -> dict[str, int]:
-        """The dynamic sizes that nobody set."""
+        """The dynamic sizes that nobody set, and that follow from none that were."""
         sizes = inputs.dynamic_sizes(self.signature, self.model.dims) if self.dynamic else {}
-        return {name: size for name, size in sizes.items() if name not in self.model.dims}
+        usual = inputs.dynamic_sizes(self.signature, {}) if self.dynamic else {}
+        return {name: size for name, size in sizes.items() if name not in self.model.dims and size == usual[name]}
 
     def converted(self, source: Path, to: str) -> Path:
         """A copy of `source` in "fp16", or with its "shapes" inferred."""
