@@ -14,6 +14,7 @@ from perfutils.formats.base import Reading, Row, Run
 from perfutils.notes import warn
 from perfutils.results.columns import TIME_DTYPE, map_text
 from perfutils.results.ids import run_ids
+from perfutils.results.names import file_stem
 from perfutils.results.operators import operator_rows
 from perfutils.results.table import results_table, sample_numbers
 from perfutils.results.tags import as_text, encode_tags
@@ -31,7 +32,7 @@ def collect(readings: list[tuple[Path, str, Reading]]) -> pd.DataFrame:
         tables += [_from_runs(items)] if are_runs else [_from_frame(*item) for item in items]
     results = join(tables)
     if len(sources := results["source"].unique().tolist()) > 1:
-        stems = {Path(source.removesuffix(".gz")).stem for source in sources}
+        stems = {file_stem(source) for source in sources}
         _warn_of_numbered(sorted(stems & set(results["benchmark"].unique().tolist())))
     return results
 
@@ -43,7 +44,7 @@ def join(tables: list[pd.DataFrame]) -> pd.DataFrame:
 
 def _stem(path: Path) -> str:
     name = path.name or path.resolve().name
-    name = name if path.is_dir() else Path(name.removesuffix(".gz") or name).stem
+    name = name if path.is_dir() else file_stem(name)
     return name.encode("utf-8", "replace").decode()
 
 

@@ -78,7 +78,7 @@ def provenance(summary: Summary) -> list[tuple[str, str]]:
     rows = [
         (name, ", ".join(map(str, value)) if isinstance(value, list) else str(value))
         for name, value in summary["parameters"].items()
-        if value not in (None, "", [], {}) and (value is not False or name == "decimal_comma")  # There it is a choice.
+        if value not in (None, "", [], {})
     ]
     return [*rows, ("made by", f"perfutils {summary['version']}"), ("made at", summary["time"])]
 

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
+from pathlib import PurePath
 
 import pandas as pd
 
@@ -15,6 +16,11 @@ def plain_name(name: str) -> str:
     name = unicodedata.normalize("NFKC", name).replace("/", " per ").replace("%", " pct ")
     name = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z\d])(?=[A-Z][a-z]{2})", "_", name)
     return re.sub(r"(?:[^\w.]|_|(?<!\d)\.|\.(?!\d))+", "_", name).strip("_").lower()
+
+
+def file_stem(name: str) -> str:
+    """The name of a benchmark whose file gives it none."""
+    return PurePath(name.removesuffix(".gz") or name).stem
 
 
 def series_labels(frame: pd.DataFrame, with_metric: bool = False) -> pd.Series:

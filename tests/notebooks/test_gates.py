@@ -222,7 +222,7 @@ def test_the_level_after_a_small_first_step_is_that_of_its_own_runs():
     assert found.series["latest"].item() == pytest.approx(23.9, abs=0.1)
 
 
-@pytest.mark.parametrize(("names", "passed"), [(("a", "c"), False), (("old", "new"), True)])
+@pytest.mark.parametrize(("names", "passed"), [(("a", "c"), False), (("o", "n"), False), (("old", "new"), True)])
 def test_another_benchmark_does_not_stand_in_for_a_missing_one(names, passed, tmp_path):
     """Names that only come from the files' own are no other benchmark."""
     for file, name in zip(("old", "new"), names, strict=True):
@@ -267,6 +267,18 @@ def test_the_dashboard_shows_what_is_over_its_budget(run_report, tmp_path):
     report = run_report("dashboard", tmp_path / "history.csv", "--policy", tmp_path / "policy.toml")
     assert report.summary["verdict"]["severity"] == "problem"
     assert report.sheet("Over budget")["series"].tolist() == ["net"]
+    assert report.summary["figures"]["Failing the gate"] == "1"
+
+
+@pytest.mark.parametrize(
+    "command", ["dashboard sample:commits", "regressions sample:commits", "compare sample:before sample:after"]
+)
+def test_the_sheet_that_has_the_other_budgets_is_there_without_a_gate(command, run_report, tmp_path):
+    (tmp_path / "policy.toml").write_text("[[rule]]\nbudget = 0.001", encoding="utf-8")
+    report = run_report(*command.split(), "--policy", tmp_path / "policy.toml")
+    (rest,) = [one for one in report.summary["findings"] if "more over-budget" in one["headline"]]
+    sheet = report.sheet(rest["detail"].removeprefix("Sheet ").removesuffix(" has them all."))
+    assert (sheet["outcome"] == "over budget").sum() == 5 + int(rest["headline"].split()[0])
 
 
 def test_the_dashboard_of_a_history_that_only_improved_has_nothing_open(run_report, tmp_path):

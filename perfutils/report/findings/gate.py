@@ -53,8 +53,8 @@ def gate_verdict(checks: pd.DataFrame, failing: pd.DataFrame) -> tuple[bool, str
     return True, " ".join(filter(None, [sentence if checked else "Nothing could be checked yet.", unchecked, others]))
 
 
-def over_budget(checks: pd.DataFrame) -> list[Finding]:
-    """Series that are beyond the policy's budget, whatever their trend."""
+def over_budget(checks: pd.DataFrame, sheet: str = "Gate") -> list[Finding]:
+    """Series that are beyond the policy's budget, whatever their trend. `sheet` lists them all."""
 
     def describe(row: pd.Series) -> Finding:
         detail = f"It measures {row['detail']}. {EXCUSES.get(row['excuse'], '')}".strip()
@@ -64,7 +64,7 @@ def over_budget(checks: pd.DataFrame) -> list[Finding]:
         )
 
     rows = [row for _, row in checks[checks["outcome"] == "over budget"].iterrows()]
-    return each_then_rest(rows, describe, "over-budget series", "Gate")
+    return each_then_rest(rows, describe, "over-budget series", sheet)
 
 
 def acceptances(checks: pd.DataFrame) -> list[Finding]:

@@ -1,7 +1,6 @@
 """Line up the runs of a baseline and a candidate, and list what cannot be compared by its values."""
 
 from collections import Counter, defaultdict
-from pathlib import PurePath
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ from perfutils.errors import InputError
 from perfutils.notes import note, warn
 from perfutils.results import IDENTITY, SERIES, runs_table, spread_failures
 from perfutils.results.columns import RUN_KEY, group_ids, map_text
+from perfutils.results.names import file_stem
 from perfutils.results.narrowing import with_units_apart
 from perfutils.results.operators import is_operator_time, operator_times, without_operators
 from perfutils.results.order import in_history_order
@@ -159,8 +159,7 @@ def _pairing_names(baseline: pd.DataFrame, candidate: pd.DataFrame) -> dict[str,
 
 def _is_named_by_file(side: pd.DataFrame) -> bool:
     return all(
-        not name or PurePath(source).name.startswith(name)
-        for name, source in side[["benchmark", "source"]].drop_duplicates().to_numpy()
+        name in ("", file_stem(source)) for name, source in side[["benchmark", "source"]].drop_duplicates().to_numpy()
     )
 
 
